@@ -1,0 +1,5 @@
+import sys
+
+from firesmoke.cli import main
+
+sys.exit(main())

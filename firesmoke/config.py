@@ -1,0 +1,232 @@
+"""One dataclass for each command. Its fields are the flags, the keys of its YAML file and its `--help`."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_origin
+
+from annotated_types import Ge, Gt, Interval, MultipleOf
+
+from firesmoke.errors import InputError
+from firesmoke.files import read_yaml
+from firesmoke.schema import validated
+
+Share = Annotated[float, Interval(ge=0, le=1)]
+Positive = Annotated[float, Interval(gt=0, le=1e9)]
+NonNegative = Annotated[float, Interval(ge=0, le=1e9)]
+Count = Annotated[int, Gt(0)]
+Natural = Annotated[int, Ge(0)]
+ImageSize = Annotated[int, Interval(ge=32, le=8192), MultipleOf(32)]
+Location = Path | str
+FusionRule = Literal["max", "avg", "box_and_model_avg", "absent_model_aware_avg"]
+Precision = Literal["auto", "fp32"]
+
+
+def option(default: Any, help: str, **extra: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"help": help, **extra})
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+@dataclass(kw_only=True)
+class Config:
+    """Checks its values. `given` names the ones that the user set, which must be used or refused."""
+
+    def __new__(cls, **values: Any) -> Self:
+        known = {field.name for field in dataclasses.fields(cls)}
+        if unknown := values.keys() - known:
+            raise InputError(f"unknown setting {', '.join(sorted(unknown))}; --help lists the settings")
+        config = super().__new__(cls)
+        vars(config)["given"] = frozenset(name for name, value in values.items() if value is not None)
+        return config
+
+    def __post_init__(self) -> None:
+        self.given: frozenset[str]
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if takes_several(field) and isinstance(value, str | os.PathLike | int | float):
+                value = [value]
+            value = validated(field.type, field.default if value is None else value, flag(field.name))
+            setattr(self, field.name, tuple(value) if isinstance(value, list) else value)
+
+    @classmethod
+    def from_yaml(cls, path: Path, **overrides: Any) -> Self:
+        values = {str(key).replace("-", "_"): value for key, value in read_yaml(path).items()}
+        try:
+            return cls(**values | overrides)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def refuse(self, names: Sequence[str], reason: str) -> None:
+        if clashing := [flag(name) for name in names if name in self.given]:
+            raise InputError(f"{', '.join(clashing)} {reason}")
+
+
+def takes_several(field: dataclasses.Field[Any]) -> bool:
+    return any(get_origin(kind) is Sequence for kind in (field.type, *getattr(field.type, "__args__", ())))
+
+
+@dataclass(kw_only=True)
+class ClassOptions(Config):
+    classes: Sequence[str] = option(
+        (), "names, in order, for YOLO labels that have none; otherwise the classes to keep"
+    )
+    rename: Sequence[str] = option((), "OLD=NEW renames a class of the data, and OLD= drops it")
+
+
+@dataclass(kw_only=True)
+class DeviceOptions(Config):
+    device: str = option("auto", "cpu, cuda, cuda:N or mps; auto takes CUDA if it is there")
+    precision: Precision = option("auto", "auto uses bf16 on CPUs that have it and mixed precision on CUDA")
+
+
+@dataclass(kw_only=True)
+class DetectorOptions(DeviceOptions):
+    weights: Sequence[Location] = option((), "weights, an export or a detector.json; several form an ensemble")
+    image_size: ImageSize | None = option(None, "the long side of the network's input (default: as trained)")
+    threshold: Share | None = option(None, "the lowest score that counts (default: the one stored with the weights)")
+    fusion_rule: FusionRule | None = option(None, "how an ensemble scores a fused box (default: max)")
+    fusion_iou: Share | None = option(None, "the overlap above which an ensemble fuses boxes (default: 0.5)")
+    fusion_weights: Sequence[Positive] | None = option(None, "a weight for each member of an ensemble (default: 1)")
+
+
+@dataclass(kw_only=True)
+class TrainConfig(DeviceOptions, ClassOptions):
+    """Train a detector."""
+
+    data: Sequence[Location] = option((), "YOLO, COCO or VOC datasets, or `demo`")
+    model: str | None = option(None, "yolov8-, smoke-, yolov5-, wsb- or wss- with n, s, m, l or x (default: smoke-n)")
+    weights: Location | None = option(None, "weights to start from; they also set an unset --model and --image-size")
+    epochs: Count | None = option(None, "the length in epochs, which makes a CPU run reproducible (default: 100)")
+    minutes: Positive | None = option(None, "the length in wall-clock time, validation included")
+    image_size: ImageSize | None = option(None, "the side of the square input (default: 640, or 192 for `demo`)")
+    batch_size: Count = option(16, "images in a batch, over all processes")
+    seed: Natural = option(0, "sets the first weights, the order and the augmentation")
+    out: Location | None = option(None, "an empty or new folder for the results (default: runs/train)")
+    resume: Location | None = option(None, "carry on with the run in this folder")
+    validations: Count = option(10, "how often to validate; always at the end, and at most once an epoch")
+    checkpoint_seconds: NonNegative = option(60, "the time between checkpoints")
+    tensorboard: bool = option(False, "also log to TensorBoard")
+
+    backbone: str | None = option(None, "csp or a registered backbone", switch=True)
+    attention: Sequence[str] | None = option(
+        None, "any of biformer, simam, se or registered blocks; or none", switch=True
+    )
+    neck_conv: Literal["conv", "gsconv"] | None = option(None, "the neck's free-standing convolutions", switch=True)
+    pooling: str | None = option(None, "sppf, sppfcspc or a registered block", switch=True)
+    fusion: Literal["concat", "bifpn"] | None = option(None, "how the neck joins maps", switch=True)
+    levels: Sequence[int] | None = option(
+        None, "the head's strides: 8 16 32, or 4 8 16 32 for tiny plumes", switch=True
+    )
+    dfl_bins: int | None = option(None, "bins for each side of a box, in YOLOv8 (default: 16)", switch=True)
+    biformer_stride: int | None = option(None, "the stage that BiFormer replaces: 16 or 8", switch=True)
+    biformer_regions: int | None = option(None, "BiFormer's regions along a side (default: 8)", switch=True)
+    biformer_picks: int | None = option(None, "the regions that each one attends to (default: 4)", switch=True)
+    box_loss: str | None = option(None, "iou, giou, diou, ciou, wiou, wiou-v1, wiou-v2, wfiou or a registered loss")
+    favour_small: bool | None = option(None, "make YOLOv8's assignment reach objects under 16 px (default: on)")
+
+    optimizer: Literal["muon", "adamw", "sgd"] = option("muon", "muon leaves biases, norms and outputs to AdamW")
+    lr: Positive | None = option(None, "the peak learning rate (default: muon 0.004, adamw 0.001, sgd 0.01)")
+    final_lr: Share = option(0.01, "the last learning rate, as a share of the peak")
+    weight_decay: NonNegative | None = option(None, "on kernels and matrices (default: muon 0.05, others 0.0005)")
+    warmup: Share = option(0.04, "the share of the run that warms up")
+    accumulate: Count = option(1, "batches in an optimiser step")
+    clip: Positive = option(10, "the largest gradient norm")
+    average: Literal["scaled", "reference"] = option(
+        "scaled", "the weight average's span: by the run's length, or YOLO's"
+    )
+
+    mosaic: Share = option(1, "the chance of a four-image mosaic")
+    mosaic_off: Share = option(0.15, "the last share of the run, which has no mosaic")
+    zoom: Annotated[float, Interval(ge=0, lt=1)] = option(0.5, "images are scaled by 1 plus or minus this")
+    shift: Share = option(0.1, "the largest shift, as a share of the side")
+    hue: Share = option(0.015, "the largest change of hue")
+    saturation: Share = option(0.7, "the largest change of saturation")
+    brightness: Share = option(0.4, "the largest change of brightness")
+    flip: Share = option(0.5, "the chance of a horizontal flip")
+    rotation: Literal["none", "corners", "ellipse"] = option("none", "turn by 0, 60 or 120 degrees; how boxes follow")
+    augmentation: str | None = option(None, "a registered albumentations pipeline, applied last")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.epochs and self.minutes:
+            raise InputError("give --epochs or --minutes, not both")
+        if not self.data and not self.resume:
+            raise InputError("give --data PATH, or --data demo for synthetic scenes")
+
+    @property
+    def switches(self) -> dict[str, Any]:
+        """The network's switches that were set."""
+        names = [field.name for field in dataclasses.fields(self) if field.metadata.get("switch")]
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+@dataclass(kw_only=True)
+class EvaluateConfig(DetectorOptions, ClassOptions):
+    """Score a detector, or any tool's COCO results, on a dataset."""
+
+    data: Location = option("", "a YOLO, COCO or VOC dataset, or `demo`")
+    split: str | None = option(None, "train, val or test (default: val, or the only one)")
+    detections: Location | None = option(None, "a COCO results file to score, instead of --weights")
+    choose_threshold: bool = option(False, "choose the threshold anew on validation, even if one is stored")
+    json: Location | None = option(None, "write the figures to this file")
+    out: Location | None = option(None, "a folder for report.html, detector.json and the detections")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.data or bool(self.weights) == bool(self.detections):
+            raise InputError("give --data PATH, and either --weights FILE or --detections FILE")
+        if self.detections:
+            self.refuse(["image_size", "fusion_rule", "fusion_iou", "fusion_weights"], "cannot go with --detections")
+        if self.choose_threshold:
+            self.refuse(["threshold"], "cannot go with --choose-threshold")
+
+
+@dataclass(kw_only=True)
+class PredictConfig(DetectorOptions):
+    """Find fire and smoke in images."""
+
+    sources: Sequence[Location] = option((), "image files and folders", positional=True)
+    classes: Sequence[str] = option((), "report only these classes")
+    draw: bool = option(True, "write each image with its boxes")
+    out: Location | None = option(None, "a folder for the results (default: runs/predict)")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.sources or not self.weights:
+            raise InputError("give image files or folders, and then --weights FILE")
+
+
+@dataclass(kw_only=True)
+class AuditConfig(ClassOptions):
+    """Check a dataset: counts, label faults, duplicates and boxes too small to learn."""
+
+    data: Location = option("", "a YOLO, COCO or VOC dataset, or `demo`", positional=True)
+    image_size: ImageSize = option(640, "the input size that boxes are judged at")
+    json: Location | None = option(None, "write the findings to this file")
+    out: Location | None = option(None, "a folder for audit.html (default: runs/audit)")
+
+
+@dataclass(kw_only=True)
+class ExportConfig(ClassOptions):
+    """Write a model as ONNX or OpenVINO, and check the result against it."""
+
+    weights: Location = option("", "the weights to export")
+    format: Literal["onnx", "openvino"] = option("onnx", "the runtime to export for")
+    int8: bool = option(False, "quantise, calibrating on --data")
+    data: Location | None = option(None, "a dataset to calibrate on, and to compare AP and recall on")
+    image_size: ImageSize | None = option(None, "the long side of the input (default: as trained)")
+    out: Location = option("", "the .onnx file, or the folder for OpenVINO")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.weights or not self.out:
+            raise InputError("give --weights FILE and --out PATH")
+        if self.int8 and not self.data:
+            raise InputError("--int8 needs --data, to calibrate on and to check the result")
+        if not self.data:
+            self.refuse(["classes", "rename"], "needs --data")

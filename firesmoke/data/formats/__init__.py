@@ -1,0 +1,1 @@
+"""Readers that turn YOLO, COCO and VOC files into one `Dataset`."""

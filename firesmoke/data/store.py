@@ -1,0 +1,68 @@
+"""Decoding a dataset's images once: to check them, to compare them and, where they fit, to keep them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import psutil
+from tqdm import tqdm
+
+from firesmoke.boxes import Array
+from firesmoke.data.dataset import Sample
+from firesmoke.data.duplicates import signature
+from firesmoke.data.frames import Frame, UnreadableImageError, read_frame
+from firesmoke.data.letterbox import fitted_size, resize
+from firesmoke.threads import map_ahead
+
+
+def memory_budget(processes: int = 1) -> int:
+    """Half of the memory that is free now, within a container's limit."""
+    free = psutil.virtual_memory().available
+    try:
+        with open("/sys/fs/cgroup/memory.max") as limit:
+            free = min(free, int(limit.read()))
+    except (OSError, ValueError):  # no container, or no limit
+        pass
+    return free // 2 // processes
+
+
+class ImageStore:
+    """Images with their long side at `image_size`. Those past the memory budget are decoded again when needed."""
+
+    def __init__(self, image_size: int, budget: int = 0) -> None:
+        self.image_size, self.budget = image_size, budget
+        self.unreadable: dict[str, str] = {}
+        self._kept: dict[str, Array] = {}
+        self._signatures: dict[str, Array] = {}
+
+    def scan(self, samples: Iterable[Sample]) -> None:
+        new = list({sample.path: sample for sample in samples if sample.path not in self._signatures}.values())
+        results = tqdm(map_ahead(self._examine, new), "Reading images", len(new), leave=False, disable=None)
+        for sample, result in zip(new, results, strict=True):
+            if isinstance(result, str):
+                self.unreadable[sample.path] = result
+                continue
+            pixels, self._signatures[sample.path] = result
+            if pixels.nbytes <= self.budget:
+                self._kept[sample.path] = pixels
+                self.budget -= pixels.nbytes
+
+    def _examine(self, sample: Sample) -> tuple[Array, Array] | str:
+        try:
+            pixels = self.pixels(sample)
+        except UnreadableImageError as error:
+            return str(error)
+        return pixels, signature(pixels)
+
+    def readable(self, samples: Iterable[Sample]) -> list[Sample]:
+        return [sample for sample in samples if sample.path in self._signatures]
+
+    def signatures(self, samples: Sequence[Sample]) -> Array:
+        return np.array([self._signatures[sample.path] for sample in samples])
+
+    def pixels(self, sample: Sample) -> Array:
+        if (kept := self._kept.get(sample.path)) is not None:
+            return kept
+        return resize(read_frame(sample.path, self.image_size).pixels, fitted_size(sample.size, self.image_size))
+
+    def frame(self, sample: Sample) -> Frame:
+        return Frame(self.pixels(sample), sample.size, sample.path)

@@ -1,0 +1,11 @@
+from .auditing import AuditConfig as AuditConfig
+from .auditing import audit as audit
+from .evaluation import EvaluateConfig as EvaluateConfig
+from .evaluation import evaluate as evaluate
+from .exporting import ExportConfig as ExportConfig
+from .exporting import export as export
+from .prediction import PredictConfig as PredictConfig
+from .prediction import predict as predict
+from .run import Run as Run
+from .run import TrainConfig as TrainConfig
+from .run import train as train

@@ -1,0 +1,115 @@
+"""The `evaluate` job."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from firesmoke.config import EvaluateConfig
+from firesmoke.data.dataset import Dataset
+from firesmoke.data.formats.coco_results import read_results, write_results
+from firesmoke.data.formats.layout import split_named
+from firesmoke.data.holdout import hold_out
+from firesmoke.data.reading import read_datasets, require_sound
+from firesmoke.detections import DEFAULT_THRESHOLD
+from firesmoke.engine.outputs import output_folder
+from firesmoke.engine.scoring import Pass, Scoring, detect
+from firesmoke.errors import InputError
+from firesmoke.files import write_json
+from firesmoke.inference.detector import Detector
+from firesmoke.inference.loading import load_detector, save_recipe
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(config: EvaluateConfig) -> dict[str, Any]:
+    """The figures, as `--json` holds them."""
+    if config.out and Path(config.out, "config.yaml").exists():
+        raise InputError(f"{config.out} holds a training run, whose report would be lost; choose another --out")
+    (dataset,) = read_datasets([config.data], config.classes, config.rename)
+    require_sound([dataset])
+    detector = load_detector(config) if config.weights else None
+    if detector:
+        dataset = as_seen_by(detector, dataset)
+    split = choose_split(dataset, config.split)
+
+    if detector:
+        scoring = score_split(detector, dataset, split)
+    else:
+        samples = dataset.splits[split]
+        results = read_results(Path(config.detections or ""), samples, dataset.category_ids[split], dataset.classes)
+        scoring = Scoring(Pass(samples, results), dataset.classes, split)
+    metrics = scoring.metrics(*_threshold(config, detector, dataset, scoring), detector)
+
+    if config.json:
+        write_json(Path(config.json), metrics)
+    if config.out:
+        folder = output_folder(config.out, "evaluate", [config.data])
+        write_json(folder / "metrics.json", metrics)
+        subject = " + ".join(map(str, config.weights)) or config.detections
+        scoring.write_report(folder / "report.html", f"{subject} on {config.data}", metrics)
+        if detector:
+            if metrics["threshold_source"] != "default":
+                detector.chosen_threshold = metrics["threshold"]
+            save_recipe(folder / "detector.json", detector)
+            write_results(
+                folder / "detections.json", scoring.done.samples, scoring.done.results, dataset.category_ids[split]
+            )
+    return metrics
+
+
+def as_seen_by(detector: Detector, dataset: Dataset) -> Dataset:
+    """The dataset with the classes to score, and with the validation split that training would hold out."""
+    if dataset.classes and not set(dataset.classes) & set(detector.classes):
+        raise InputError(
+            f"{dataset.source} has the classes {', '.join(dataset.classes)} and the model has "
+            f"{', '.join(detector.classes)}: none in common; --rename OLD=NEW renames the data's"
+        )
+    if missing := [name for name in dataset.classes if name not in detector.classes]:
+        log.warning(
+            "The model has no class %s, so those objects count as missed; --classes leaves them out.",
+            ", ".join(missing),
+        )
+    # A lone split is scored whole, unless this model was trained on most of it.
+    is_cut = len(dataset.splits) > 1 or (detector.held_out and dataset.fingerprint in detector.held_out)
+    if "val" not in dataset.splits and "train" in dataset.splits and is_cut:
+        dataset.needs_holdout = True
+    return dataset if dataset.classes else dataset.with_classes(detector.classes)
+
+
+def choose_split(dataset: Dataset, name: str | None) -> str:
+    available = available_splits(dataset)
+    split = split_named(name) if name else "val"
+    if split in available:
+        return split
+    if split == "val" and len(available) == 1 and (name is None or available == ["train"]):
+        log.warning("%s has no validation split, so all of it is scored.", dataset.source)
+        return available[0]
+    raise InputError(f"{dataset.source} has no labelled split {name or 'val'}; it has {', '.join(available) or 'none'}")
+
+
+def available_splits(dataset: Dataset) -> list[str]:
+    return [*dataset.splits, *(["val"] if dataset.needs_holdout else [])]
+
+
+def score_split(detector: Detector, dataset: Dataset, split: str) -> Scoring:
+    if dataset.needs_holdout and split != "test":
+        hold_out(dataset)
+    done = detect(detector, dataset.splits[split])
+    done.unreadable = sorted({*done.unreadable, *dataset.findings.unreadable_in(split)})
+    return Scoring(done, dataset.classes, split)
+
+
+def _threshold(
+    config: EvaluateConfig, detector: Detector | None, dataset: Dataset, scoring: Scoring
+) -> tuple[float, str]:
+    if config.threshold is not None:
+        return config.threshold, "given"
+    if detector and detector.chosen_threshold is not None and not config.choose_threshold:
+        return detector.chosen_threshold, "stored"
+    default = detector.threshold if detector else DEFAULT_THRESHOLD
+    if scoring.split == "val" or available_splits(dataset) == ["train"]:
+        return scoring.chosen_threshold(default)
+    if detector and "val" in available_splits(dataset):
+        return score_split(detector, dataset, "val").chosen_threshold(default)
+    config.refuse(["choose_threshold"], "needs a validation split: a threshold is never chosen on test")
+    return default, "default"

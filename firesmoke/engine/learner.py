@@ -1,0 +1,64 @@
+"""A network with its criterion, optimiser and weight average: batches in, one update out."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from firesmoke.config import TrainConfig
+from firesmoke.data.loader import Batch
+from firesmoke.engine.optimiser import Optimiser, WeightAverage
+from firesmoke.engine.ranks import Ranks
+from firesmoke.losses.criteria import PLAIN_IOU, build_criterion
+from firesmoke.losses.targets import Targets
+from firesmoke.models.devices import autocast, choose_dtype, reuse_freed_memory, to_input
+from firesmoke.models.network import Network
+
+
+class Learner:
+    def __init__(self, network: Network, box_loss: str, config: TrainConfig, ranks: Ranks) -> None:
+        self.config, self.ranks, self.device = config, ranks, ranks.device
+        self.dtype = choose_dtype(self.device, config.precision, training=True)
+        if self.device.type == "cpu":
+            reuse_freed_memory()
+        self.network = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.criterion = build_criterion(network.head, box_loss, config.favour_small).to(self.device)
+        self.optimiser = Optimiser(network, self.criterion, config, self.dtype)
+        self.average = WeightAverage(network, config.average)
+        self.parts = {
+            "network": network,
+            "criterion": self.criterion,
+            "optimiser": self.optimiser,
+            "average": self.average.network,
+        }
+        self._norms = [(m, m.momentum) for m in network.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum]
+        self._parallel = ranks.wrap(network)
+
+    def backward(self, batch: Batch, is_last: bool = True) -> dict[str, Tensor]:
+        """Add a batch's gradients. Returns this rank's share of each loss term."""
+        columns = batch.boxes, batch.labels, batch.image_of_box, batch.known
+        targets = Targets(*map(torch.from_numpy, columns)).to(self.device)
+        with nullcontext() if is_last or self.ranks.count == 1 else self._parallel.no_sync():  # type: ignore[operator]
+            with autocast(self.device, self.dtype):
+                maps = self._parallel(to_input(batch.images, self.device, self.dtype))
+            losses = self.criterion(maps, targets)
+            total = sum(value for name, value in losses.items() if name != PLAIN_IOU)
+            # DDP averages the ranks' gradients, where their shares should add up.
+            self.optimiser.scaler.scale(total * self.config.batch_size * self.ranks.count).backward()
+        return {name: value.detach() for name, value in losses.items()}
+
+    def learn(self, batches: Sequence[Batch], progress: float, updates: int) -> list[dict[str, Tensor]]:
+        """Make update number `updates`, counting from 1."""
+        # Dropout in a researcher's block must draw the same numbers after a resume.
+        seed = int(np.random.default_rng([self.config.seed, updates, self.ranks.rank, 2]).integers(2**63))
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        for norm, momentum in self._norms:  # forget the arbitrary first statistics quickly, which short runs need
+            norm.momentum = max(momentum, 2 / (updates + 1))
+        losses = [self.backward(batch, batch is batches[-1]) for batch in batches]
+        self.optimiser.step(progress)
+        self.average.update(updates)
+        return losses

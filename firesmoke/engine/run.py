@@ -1,0 +1,91 @@
+"""A training run's folder: claiming a new one, or opening one to resume."""
+
+import dataclasses
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from firesmoke.config import TrainConfig, flag
+from firesmoke.engine.outputs import output_folder
+from firesmoke.errors import InputError, RunStoppedError
+from firesmoke.files import is_unused, write_file
+
+_FREE_ON_RESUME = ("resume", "device", "checkpoint_seconds", "tensorboard")
+
+
+@dataclass
+class Run:
+    folder: Path
+    metrics: dict[str, Any] = field(default_factory=dict)  # of `best`, on validation
+    unreadable: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.best, self.last = self.folder / "best.safetensors", self.folder / "last.safetensors"
+        self.checkpoint, self.config = self.folder / "checkpoint.safetensors", self.folder / "config.yaml"
+        self.report = self.folder / "report.html"
+
+
+def train(config: TrainConfig) -> Run:
+    started, is_first = time.monotonic(), os.environ.get("RANK", "0") == "0"
+    if config.resume:
+        run = Run(Path(config.resume).expanduser())
+        config = _resumed(config, run)
+    else:
+        run = _claim(config) if is_first else Run(Path(config.out or ""))
+
+    try:
+        from firesmoke.engine.trainer import run_training  # after the claim, so that even a kill now can be resumed
+
+        run_training(config, run, started)
+    except InputError:
+        if is_first and not config.resume and not run.checkpoint.exists():
+            run.config.unlink()  # the corrected command may use the same --out
+            if not any(run.folder.iterdir()):
+                run.folder.rmdir()
+        raise
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        raise RunStoppedError(f"{cause}. Once that is mended, carry on with --resume {run.folder}") from None
+    return run
+
+
+def _settings(config: TrainConfig) -> dict[str, Any]:
+    """The config as plain data that holds from any working directory."""
+    settings = {f.name: getattr(config, f.name) for f in dataclasses.fields(config) if f.name not in ("out", "resume")}
+    settings["data"] = [path if path == "demo" else _absolute(path) for path in config.data]
+    settings["weights"] = config.weights and _absolute(config.weights)
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+
+
+def _absolute(path: Path | str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _claim(config: TrainConfig) -> Run:
+    if config.out and not is_unused(Path(config.out).expanduser()):
+        raise InputError(f"{config.out} is not empty; choose another --out, or carry on there with --resume")
+    run = Run(output_folder(config.out, "train", config.data))
+    write_file(run.config, yaml.safe_dump(_settings(config), sort_keys=False, allow_unicode=True))
+    return run
+
+
+def _resumed(asked: TrainConfig, run: Run) -> TrainConfig:
+    if not run.config.is_file():
+        raise InputError(f"{run.folder}: there is no run to resume here, as config.yaml is missing; start it again")
+    config = TrainConfig.from_yaml(
+        run.config, **{name: getattr(asked, name) for name in _FREE_ON_RESUME if name in asked.given}
+    )
+    stored, wanted = (
+        _settings(config) | {"out": _absolute(run.folder)},
+        _settings(asked) | {"out": _absolute(asked.out or "")},
+    )
+    if changed := [flag(name) for name in stored if name in asked.given and wanted[name] != stored[name]]:
+        raise InputError(
+            f"a resumed run keeps its settings, so {', '.join(changed)} cannot change; "
+            f"to train on from its result, start a new run with --weights {run.last}"
+        )
+    return config

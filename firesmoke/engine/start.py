@@ -1,0 +1,82 @@
+"""The network that a run starts from: a preset, earlier weights, or both."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from firesmoke.config import TrainConfig
+from firesmoke.engine.training_data import TrainingData
+from firesmoke.errors import InputError
+from firesmoke.losses.criteria import BOX_LOSSES
+from firesmoke.models.card import Card, read_header
+from firesmoke.models.description import Description, preset
+from firesmoke.models.network import Network, count_gflops, count_parameters
+from firesmoke.models.weights import load_network, transfer
+from firesmoke.registry import lookup
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL, DEFAULT_SIZE, DEMO_SIZE = "smoke-n", 640, 192
+
+
+@dataclass(frozen=True)
+class Start:
+    description: Description
+    box_loss: str
+    image_size: int
+    earlier: Card | None  # of the checkpoint, or of --weights
+    resumes: bool
+
+    @classmethod
+    def plan(cls, config: TrainConfig, checkpoint: Path | None) -> "Start":
+        """Settle the network, and refuse a senseless one, before any data is read."""
+        if checkpoint and checkpoint.exists():
+            card = read_header(checkpoint)[0]
+            start = cls(card.description, card.box_loss, card.image_size, card, resumes=True)
+        else:
+            earlier = read_header(Path(config.weights))[0] if config.weights else None
+            base, loss = (
+                (earlier.description, earlier.box_loss)
+                if earlier and not config.model
+                else preset(config.model or DEFAULT_MODEL)
+            )
+            size = earlier.image_size if earlier else DEMO_SIZE if config.data == ("demo",) else DEFAULT_SIZE
+            start = cls(
+                base.switched(**config.switches), config.box_loss or loss, config.image_size or size, earlier, False
+            )
+        lookup("box_loss", start.box_loss, BOX_LOSSES)
+        return start
+
+    def build(self, config: TrainConfig, data: TrainingData) -> tuple[Network, Card]:
+        torch.manual_seed(config.seed)
+        network = Network(self.description, len(data.classes))
+        if self.resumes and self.earlier:
+            if self.earlier.classes != data.classes:
+                raise InputError(f"the run had the classes {self.earlier.classes}, but its data now has {data.classes}")
+            return network, self.earlier
+        if config.weights:
+            _transfer(Path(config.weights), network, data.classes)
+        network.head.fit_priors(data.box_sides(), np.random.default_rng(config.seed))
+        held_out = tuple(dict.fromkeys([*data.held_out, *(self.earlier.held_out if self.earlier else ())]))
+        cost = count_parameters(network), count_gflops(network, self.image_size)
+        return network, Card(
+            self.description, self.box_loss, data.classes, self.image_size, network.head.nms_iou, *cost, None, held_out
+        )
+
+
+def _transfer(path: Path, network: Network, classes: tuple[str, ...]) -> None:
+    source, card = load_network(path)
+    fresh = transfer(source, card.classes, network, classes)
+    total = len(network.state_dict())
+    if 2 * len(fresh) > total:
+        log.warning("Most of %s does not fit this model, so the run starts almost from scratch.", path)
+    log.info("%d of %d tensors come from %s.", total - len(fresh), total, path)
+    if fresh:
+        log.info(
+            "These start afresh: %s.", ", ".join(dict.fromkeys(".".join(name.split(".")[:-1][:4]) for name in fresh))
+        )
+    if new := [name for name in classes if name not in card.classes]:
+        log.info("New classes: %s.", ", ".join(new))

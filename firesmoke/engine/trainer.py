@@ -1,0 +1,228 @@
+"""The training loop."""
+
+import copy
+import logging
+import math
+import time
+from contextlib import closing
+from dataclasses import replace
+
+from torch import Tensor
+
+from firesmoke.config import TrainConfig
+from firesmoke.data.augment import Strengths
+from firesmoke.data.frames import Frame
+from firesmoke.data.loader import Batch, Loader
+from firesmoke.engine.checkpoint import load_checkpoint, save_checkpoint
+from firesmoke.engine.clock import Clock, Position
+from firesmoke.engine.learner import Learner
+from firesmoke.engine.monitor import Monitor
+from firesmoke.engine.ranks import Ranks, joined
+from firesmoke.engine.run import Run
+from firesmoke.engine.scoring import Pass, Scoring, detect
+from firesmoke.engine.start import Start
+from firesmoke.engine.stopping import deferred_signals
+from firesmoke.engine.training_data import prepare_data
+from firesmoke.errors import InputError, RunStoppedError
+from firesmoke.files import write_csv, write_json
+from firesmoke.inference.detector import Detector
+from firesmoke.inference.single import SingleDetector
+from firesmoke.inference.torch_runtime import TorchRuntime
+from firesmoke.losses.criteria import PLAIN_IOU
+from firesmoke.models.network import Network
+from firesmoke.models.weights import load_network, non_finite, save_tensors
+from firesmoke.reports.drawing import draw_named
+from firesmoke.reports.pages import Gallery
+
+log = logging.getLogger(__name__)
+
+DEFAULT_EPOCHS = 100
+_HOPELESS_LOSS = 1e6  # an untrained network starts below 1,000
+_STEPS_BETWEEN_CHECKS = 10  # reading the loss makes the host wait for a GPU
+
+
+def run_training(config: TrainConfig, run: Run, started: float) -> None:
+    with joined(config.device) as ranks:
+        if config.batch_size % ranks.count:
+            raise InputError(f"--batch-size {config.batch_size} cannot be shared equally by {ranks.count} processes")
+        trainer = Trainer(config, run, ranks, started)
+        try:
+            trainer.fit()
+        except FloatingPointError as error:
+            raise RunStoppedError(
+                f"training diverged in epoch {int(trainer.epoch) + 1}: {error}. Nothing from after that was saved. "
+                "Start a new run with a lower --lr."
+            ) from None
+        trainer.report()
+
+
+class Trainer:
+    def __init__(self, config: TrainConfig, run: Run, ranks: Ranks, started: float) -> None:
+        self.config, self.run, self.ranks, self.writes = config, run, ranks, ranks.rank == 0
+        start = Start.plan(config, run.checkpoint if config.resume else None)
+        if len(set(ranks.gather(start.resumes))) > 1:
+            raise InputError(f"{run.folder}: every machine must see this folder to resume from it")
+        self.data = prepare_data(config, start.image_size)
+        network, self.card = start.build(config, self.data)
+        self.learner = Learner(network, start.box_loss, config, ranks)
+        self.loader = Loader(
+            self.data.train, self.data.classes, self.data.store, config.batch_size, config.seed, config.augmentation
+        )
+        self.position = load_checkpoint(run.checkpoint, self.learner.parts) if start.resumes else Position()
+        total = (config.epochs or DEFAULT_EPOCHS) * self.loader.steps_per_epoch
+        self.clock = Clock(self.position, total, config.minutes, started, len(self.data.val) / config.batch_size)
+        self.best: tuple[Scoring, Detector] | None = None
+        self._unread_losses: list[dict[str, Tensor]] = []
+        log.info(
+            "Training %s parameters at %d px on %s in %s, into %s.",
+            *(f"{self.card.parameters:,}", start.image_size, ranks.device, str(self.learner.dtype)[6:], run.folder),
+        )
+
+    @property
+    def epoch(self) -> float:
+        return self.position.batches / self.loader.steps_per_epoch
+
+    def fit(self) -> None:
+        position, saved_at = self.position, self.clock.elapsed()
+        monitor = Monitor(self.run.folder, self.config.tensorboard, self.writes)
+        with closing(monitor), deferred_signals() as signals:
+            while position.progress < 1:
+                epoch_before = int(self.epoch)
+                self._step()
+                # Clocks and signals differ between ranks, and all must take the same turn.
+                due = (
+                    self.clock.validation_is_due(self.config.validations),
+                    position.seconds - saved_at >= self.config.checkpoint_seconds,
+                )
+                votes = self.ranks.gather((position.progress, *due, signals[:1]))
+                position.progress, validation_due, save_due, _ = votes[0]
+                stop = [number for vote in votes for number in vote[-1]]
+                monitor.show(position.progress, self.epoch, self.clock.seconds_left())
+
+                if position.progress >= 1 or int(self.epoch) > epoch_before:
+                    row = self._loss_row()
+                    if position.progress >= 1 or validation_due:
+                        row, save_due = row | self._validate(), True
+                    position.history.append(row)
+                    monitor.record(row, position.batches, self.clock.seconds_left())
+                if save_due or stop:
+                    self._save()
+                    saved_at = self.clock.elapsed()
+                if stop and position.progress < 1:
+                    raise RunStoppedError(f"stopped; carry on with --resume {self.run.folder}", 128 + stop[0])
+
+    def _strengths(self, progress: float) -> Strengths:
+        config = self.config
+        mosaic = config.mosaic if progress < 1 - config.mosaic_off else 0
+        return Strengths(
+            mosaic,
+            config.zoom,
+            config.shift,
+            (config.hue, config.saturation, config.brightness),
+            config.flip,
+            config.rotation,
+        )
+
+    def _step(self) -> None:
+        position, began = self.position, time.monotonic()
+        count, strengths = self.learner.optimiser.batches(position.progress), self._strengths(position.progress)
+        if not self.config.minutes:
+            count = max(min(count, self.clock.total_batches - position.batches), 1)
+        batches = [
+            self.loader.batch(position.batches + i, strengths, self.ranks.rank, self.ranks.count) for i in range(count)
+        ]
+        # Halfway through the step, so that neither the first nor the last has a learning rate of nothing.
+        midpoint = position.progress + (0 if self.config.minutes else count / self.clock.total_batches / 2)
+        self._unread_losses += self.learner.learn(batches, midpoint, position.updates + 1)
+        self.clock.advance(count, time.monotonic() - began)
+        if position.updates % _STEPS_BETWEEN_CHECKS == 0:
+            self._read_losses()
+
+    def _read_losses(self) -> None:
+        """Add the recent losses of all ranks to the running sums, and stop if they have run away."""
+        own = [{name: value.item() for name, value in losses.items()} for losses in self._unread_losses]
+        self._unread_losses, sums = [], self.position.loss_sums
+        for shares in zip(*self.ranks.gather(own), strict=True):
+            sums["batches"] = sums.get("batches", 0) + 1
+            for name in shares[0]:
+                value = sum(share[name] for share in shares)
+                if not math.isfinite(value) or value > _HOPELESS_LOSS:
+                    raise FloatingPointError(f"the {name} loss is {value:g}")
+                sums[name] = sums.get(name, 0) + value
+
+    def _loss_row(self) -> dict[str, float | None]:
+        self._read_losses()
+        position = self.position
+        sums, position.loss_sums = position.loss_sums, {}
+        count = sums.pop("batches")
+        row = {
+            "epoch": round(self.epoch, 2),
+            "seconds": round(position.seconds, 1),
+            "lr": self.learner.optimiser.rate(position.progress),
+        }
+        return row | {name if name == PLAIN_IOU else f"loss_{name}": total / count for name, total in sums.items()}
+
+    def _score(self, network: Network) -> tuple[Scoring, Detector]:
+        """Each rank detects in its own part of validation, and all score the whole."""
+        detector = SingleDetector(TorchRuntime(network, self.ranks.device, self.config.precision), self.card)
+        val, ranks = self.data.val, self.ranks
+        own = detect(detector, val[ranks.rank :: ranks.count], self.data.store.frame)
+        if own.unreadable:
+            raise InputError(f"{own.unreadable[0]}, though it could be read when the run began")
+        parts = ranks.gather(own.results)
+        results = [parts[index % ranks.count][index // ranks.count] for index in range(len(val))]
+        return Scoring(Pass(val, results, self.data.unreadable, own.seconds), self.data.classes, "val"), detector
+
+    def _validate(self) -> dict[str, float | None]:
+        position, began, average = self.position, time.monotonic(), self.learner.average.network
+        self.ranks.share(average)
+        if broken := non_finite(average.state_dict()):
+            raise FloatingPointError(f"{broken[0]} is no longer finite")
+        scoring, detector = self._score(copy.deepcopy(average))
+        metrics = scoring.metrics(*scoring.chosen_threshold(), detector)
+        card = replace(self.card, threshold=scoring.outcomes.best_threshold())
+        paths = [self.run.last]
+        if (standing := [metrics["AP"] or 0, metrics["AP50"] or 0]) >= position.best:
+            position.best, self.best, paths = standing, (scoring, detector), [self.run.best, *paths]
+        for path in paths if self.writes else ():
+            save_tensors(path, average.state_dict(), card)
+        position.validated_at = position.progress
+        position.validation_seconds.append(time.monotonic() - began)
+        return {
+            name: metrics[name]
+            for name in ("AP", "AP50", "AP75", "precision", "recall", "false_alarm_rate", "threshold")
+        }
+
+    def _save(self) -> None:
+        self._read_losses()
+        self.position.seconds = self.clock.elapsed()
+        if self.writes:
+            save_checkpoint(self.run.checkpoint, self.learner.parts, self.position, self.card)
+            write_csv(self.run.folder / "history.csv", self.position.history)
+
+    def report(self) -> None:
+        # After a resume, the best weights may stem from before it.
+        path = self.ranks.gather(self.run.best)[0]
+        scoring, detector = self.best or self._score(load_network(path)[0])
+        if not self.writes:
+            return
+        metrics = scoring.metrics(*scoring.chosen_threshold(), detector) | {"leaking_images": self.data.leaking}
+        if metrics["AP50"] is not None and metrics["AP50"] < 0.01:
+            log.warning(
+                "This model has learnt next to nothing: train for longer, and check the data with `firesmoke audit`."
+            )
+        self.run.metrics, self.run.unreadable = metrics, self.data.unreadable
+        write_csv(self.run.folder / "history.csv", self.position.history)
+        write_json(self.run.folder / "metrics.json", metrics)
+        gallery = batch_gallery(self.loader.batch(0, self._strengths(0)), self.data.classes)
+        title = f"{self.run.best} on {', '.join(map(str, self.config.data))}"
+        scoring.write_report(self.run.report, title, metrics, history=self.position.history, extra=[gallery])
+
+
+def batch_gallery(batch: Batch, classes: tuple[str, ...]) -> Gallery:
+    pictures = []
+    for index, pixels in enumerate(batch.images[:8]):
+        own = batch.image_of_box == index
+        names = [classes[label] for label in batch.labels[own]]
+        pictures.append((draw_named(pixels, Frame(pixels, (len(pixels),) * 2), batch.boxes[own], names), ""))
+    return Gallery("An augmented batch", "The first images that the network saw, with their labels.", pictures)

@@ -1,0 +1,83 @@
+"""A run's data: read, merged by class name, checked and decoded."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from firesmoke.boxes import Array, clip, sides
+from firesmoke.config import TrainConfig
+from firesmoke.data.audit import count_tiny_boxes, find_leaks
+from firesmoke.data.dataset import Dataset, Sample
+from firesmoke.data.holdout import hold_out
+from firesmoke.data.reading import read_datasets, require_sound
+from firesmoke.data.store import ImageStore, memory_budget
+from firesmoke.errors import InputError, bullets
+from firesmoke.reports.text import leak_note, tiny_note
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    classes: tuple[str, ...]
+    train: list[Sample]
+    val: list[Sample]
+    store: ImageStore
+    held_out: tuple[str, ...]
+    leaking: int
+    unreadable: list[str]
+
+    def box_sides(self) -> Array:
+        """Every training box's width and height at the input size."""
+        found = np.concatenate([sides(clip(s.boxes, s.size)) * self.store.image_size / max(s.size) for s in self.train])
+        return found[found.min(1) > 0]
+
+
+def _has_boxes(samples: Sequence[Sample]) -> bool:
+    return any(not sample.is_clear for sample in samples)
+
+
+def _split_for_training(dataset: Dataset) -> bool:
+    """See to it that the dataset has what training needs. Returns whether validation had to be held out."""
+    if "train" not in dataset.splits:
+        raise InputError(
+            f"{dataset.source} has no labelled training split; it has {', '.join(dataset.splits) or 'none'}"
+        )
+    if "val" in dataset.splits or not _has_boxes(dataset.splits["train"]):  # clear images alone all go to training
+        return False
+    hold_out(dataset)
+    return True
+
+
+def prepare_data(config: TrainConfig, image_size: int) -> TrainingData:
+    datasets = read_datasets(config.data, config.classes, config.rename)
+    require_sound(datasets)
+    held_out = tuple(dataset.fingerprint for dataset in datasets if _split_for_training(dataset))
+    classes = tuple(dict.fromkeys(name for dataset in datasets for name in dataset.classes))
+    datasets = [dataset.with_classes(classes) for dataset in datasets]
+    train, val = ([s for dataset in datasets for s in dataset.splits.get(split, ())] for split in ("train", "val"))
+
+    store = ImageStore(image_size, memory_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    store.scan([*train, *val])
+    train, val = [sample for sample in store.readable(train) if sample.is_learnable], store.readable(val)
+    skipped = (message for d in datasets for split in ("train", "val") for message in d.findings.unreadable_in(split))
+    unreadable = sorted({*store.unreadable.values(), *skipped})
+    if unreadable:
+        log.warning(bullets(f"{len(unreadable):,} image(s) cannot be read and are left out:", unreadable, most=10))
+    sources = ", ".join(dataset.source for dataset in datasets)
+    if not _has_boxes(train):
+        raise InputError(f"{sources}: the training data has no boxes at all; are the labels where the images are?")
+    if not val:
+        raise InputError(f"{sources}: there are too few images to train on some and validate on others")
+    if not _has_boxes(val):
+        log.warning("Validation has no boxes, so it gives no AP and no threshold.")
+
+    log.info("%d training and %d validation images of %s.", len(train), len(val), ", ".join(classes))
+    if leaks := find_leaks(val, train, store):
+        log.warning(leak_note(leaks, len(val), "validation", "training"))
+    if tiny := count_tiny_boxes(train, image_size):
+        log.warning(tiny_note(tiny, image_size))
+    return TrainingData(classes, train, val, store, held_out, len(leaks), unreadable)

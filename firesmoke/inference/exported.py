@@ -1,0 +1,5 @@
+def is_export(path):
+    return False
+
+
+def open_export(*a): ...

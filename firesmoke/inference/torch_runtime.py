@@ -1,0 +1,70 @@
+"""Running a network with torch, as fast as the device allows."""
+
+import threading
+from functools import cache
+
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor, nn
+
+from firesmoke.boxes import Array
+from firesmoke.models.blocks import Conv
+from firesmoke.models.devices import autocast, choose_dtype, reuse_freed_memory, to_input
+from firesmoke.models.network import Network
+from firesmoke.threads import is_worker
+
+
+class _FusedConv(nn.Module):
+    """A folded `Conv` as one oneDNN call on weights that are packed once. torch.compile emits the same operators."""
+
+    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+        super().__init__()
+        assert conv.bias is not None
+        geometry = list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups
+        weight = conv.weight.detach().to(dtype)
+        packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, [1, conv.in_channels, 32, 32])
+        self.dtype, self.arguments = dtype, (packed, conv.bias.detach().to(dtype), *geometry, "swish", [], "")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise.default(x.to(self.dtype), *self.arguments)
+
+
+def _fuse(module: nn.Module, dtype: torch.dtype) -> None:
+    for name, child in module.named_children():
+        if type(child) is Conv:
+            module.add_module(name, _FusedConv(child.conv, dtype))
+        else:
+            _fuse(child, dtype)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+class TorchRuntime:
+    def __init__(self, network: Network, device: torch.device, precision: str = "auto") -> None:
+        """Takes the network over: it is folded in place."""
+        self.device, self.dtype = device, choose_dtype(device, precision, training=False)
+        self.network = network.fold().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.batch_size = 1 if device.type == "cpu" else 16
+        self._one_at_a_time = threading.Lock()
+        if device.type == "cpu":
+            reuse_freed_memory()
+            if torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"):
+                _fuse(self.network, self.dtype)
+
+    def __call__(self, images: Array) -> tuple[Array, Array]:
+        if self.device.type != "cpu":
+            with self._one_at_a_time:
+                return self._run(images)
+        if is_worker() and torch.get_num_threads() > 1:
+            _openmp().limit(limits=1)  # unlike torch.set_num_threads, this touches no other thread
+        return self._run(images)
+
+    @torch.inference_mode()
+    def _run(self, images: Array) -> tuple[Array, Array]:
+        with autocast(self.device, self.dtype):
+            maps = self.network(to_input(images, self.device, self.dtype))
+        boxes, scores = self.network.head.decode(maps)
+        return boxes.cpu().numpy(), scores.cpu().numpy()

@@ -1,0 +1,1 @@
+"""Box losses, label assignment and the criterion of each family."""

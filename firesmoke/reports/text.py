@@ -1,0 +1,97 @@
+"""Results as tables, for a terminal and for a page."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Table = list[list[str]]
+_COLUMNS = ("AP", "AP50", "AP75", "APS", "APM", "APL", "AR100", "precision", "recall")
+_THRESHOLD_SOURCES = {
+    "stored": "stored with the weights",
+    "chosen": "the best F1 on validation",
+    "given": "as given",
+    "default": "a default: none could be chosen on validation",
+}
+
+
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def aligned(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    cells = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table)
+    return "\n".join("  ".join(row) for row in cells)
+
+
+def metrics_table(metrics: Mapping[str, Any]) -> Table:
+    rows = [("all", metrics), *metrics["classes"].items()]
+    body = [[name, f"{row['objects']:,}", *(figure(row[column]) for column in _COLUMNS)] for name, row in rows]
+    return [["class", "objects", *_COLUMNS], *body]
+
+
+def metrics_notes(metrics: Mapping[str, Any]) -> list[str]:
+    sizes = ", ".join(f"{size} {figure(metrics[f'AP50_{size}'])}" for size in ("small", "medium", "large"))
+    rate, clear = metrics["false_alarm_rate"], metrics["clear_images"]
+    notes = [
+        f"Precision and recall are at IoU 0.5 and threshold {metrics['threshold']:.3f} "
+        f"({_THRESHOLD_SOURCES[metrics['threshold_source']]}).",
+        "False alarms: n/a, as there are no clear images."
+        if rate is None
+        else f"False alarms: {metrics['clear_images_flagged']:,} of {clear:,} clear images ({rate:.1%}).",
+        f"The papers' size APs (IoU 0.5, sizes at 640x640): {sizes}.",
+    ]
+    if metrics["parameters"]:
+        notes.append(
+            f"{metrics['parameters']:,} parameters, {metrics['GFLOPs']:.2f} GFLOPs at {metrics['image_size']} px, "
+            f"{metrics['ms_per_image']:.1f} ms an image over this split."
+        )
+    if leaking := metrics.get("leaking_images"):
+        notes.append(f"{leaking:,} of these images resemble a training image, which inflates the scores.")
+    return notes
+
+
+def metrics_text(metrics: Mapping[str, Any]) -> str:
+    heading = f"{metrics['images']:,} images of the split {metrics['split']}"
+    return "\n".join([heading, aligned(metrics_table(metrics)), *metrics_notes(metrics)])
+
+
+def audit_table(findings: Mapping[str, Any]) -> Table:
+    header = ["split", "images", "clear", "unlabelled", *findings["classes"], "small", "medium", "large"]
+    body = [
+        [
+            name,
+            *(f"{n:,}" for n in (s["images"], s["clear"], s["unlabelled"], *s["boxes"].values(), *s["sizes"].values())),
+        ]
+        for name, s in findings["splits"].items()
+    ]
+    return [header, *body]
+
+
+def audit_notes(findings: Mapping[str, Any]) -> list[str]:
+    notes = [f"{repair}." for repair in findings["repairs"]]
+    if tiny := sum(split["tiny"] for split in findings["splits"].values()):
+        notes.append(tiny_note(tiny, findings["image_size"]))
+    for pair, leaks in findings["leaks"].items():
+        later, earlier = pair.split(" in ")
+        notes += [leak_note(leaks, findings["splits"][later]["images"], later, earlier)] if leaks else []
+    return notes
+
+
+def tiny_note(count: int, image_size: int) -> str:
+    return f"{count:,} boxes have a side under 4 px at {image_size} px, too small to learn; try a larger --image-size."
+
+
+def leak_note(leaks: Sequence[Mapping[str, Any]], images: int, later: str, earlier: str) -> str:
+    return (
+        f"{len(leaks):,} of {images:,} {later} images ({len(leaks) / images:.0%}) leak from {earlier}, which inflates AP: "
+        f"{sum(leak['duplicate'] for leak in leaks):,} are duplicates and the others near-duplicates."
+    )
+
+
+def audit_text(findings: Mapping[str, Any]) -> str:
+    heading = f"{findings['source']}: {findings['format']}"
+    return "\n".join([heading, aligned(audit_table(findings)), *audit_notes(findings)])
+
+
+def export_text(check):
+    return ""
