@@ -55,7 +55,7 @@ class Config:
 
     @classmethod
     def from_yaml(cls, path: Path, **overrides: Any) -> Self:
-        values = {str(key).replace("-", "_"): value for key, value in read_yaml(path).items()}
+        values = {key.replace("-", "_"): value for key, value in read_yaml(path).items()}
         try:
             return cls(**values | overrides)
         except InputError as error:
@@ -130,7 +130,7 @@ class TrainConfig(DeviceOptions, ClassOptions):
     favour_small: bool | None = option(None, "make YOLOv8's assignment reach objects under 16 px (default: on)")
 
     optimizer: Literal["muon", "adamw", "sgd"] = option("muon", "muon leaves biases, norms and outputs to AdamW")
-    lr: Positive | None = option(None, "the peak learning rate (default: muon 0.004, adamw 0.001, sgd 0.01)")
+    lr: Positive | None = option(None, "the peak learning rate (default: muon 0.006, adamw 0.001, sgd 0.01)")
     final_lr: Share = option(0.01, "the last learning rate, as a share of the peak")
     weight_decay: NonNegative | None = option(None, "on kernels and matrices (default: muon 0.05, others 0.0005)")
     warmup: Share = option(0.04, "the share of the run that warms up")
@@ -190,7 +190,7 @@ class EvaluateConfig(DetectorOptions, ClassOptions):
 class PredictConfig(DetectorOptions):
     """Find fire and smoke in images."""
 
-    sources: Sequence[Location] = option((), "image files and folders", positional=True)
+    sources: Sequence[Location] = option((), "image files and folders, or `demo`", positional=True)
     classes: Sequence[str] = option((), "report only these classes")
     draw: bool = option(True, "write each image with its boxes")
     out: Location | None = option(None, "a folder for the results (default: runs/predict)")

@@ -16,7 +16,7 @@ from firesmoke.errors import InputError
 
 MAX_TEXT_BYTES = 10**9
 PARTIAL_SUFFIX = ".partial"
-OUTPUT_MARK = ".firesmoke-output"  # in a folder of results that lies among the inputs
+OUTPUT_MARK = ".firesmoke-output"  # keeps a folder of drawn images from being read as input
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -76,7 +76,7 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}: broken YAML: {error}") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path}:1: expected `key: value` lines")
-    return content or {}
+    return {str(key): value for key, value in (content or {}).items()}
 
 
 def walk(folder: str | Path) -> Iterator[str]:
@@ -143,7 +143,7 @@ def is_unused(folder: Path) -> bool:
     """Whether a folder is absent or empty, apart from what an interrupted write left."""
     if not folder.is_dir():
         return not folder.exists()
-    return all(entry.name.endswith((PARTIAL_SUFFIX, OUTPUT_MARK)) for entry in folder.iterdir())
+    return all(entry.name.endswith(PARTIAL_SUFFIX) for entry in folder.iterdir())
 
 
 def new_folder(stem: Path) -> Path:

@@ -43,6 +43,8 @@ def keep_libraries_offline() -> None:
     """Call before importing a library that would check for updates or send telemetry."""
     os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # OpenVINO and NNCF fall back to a silent stub when this import fails; the user's consent file stays untouched.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 
 def load_plugins(plugins: Iterable[str]) -> None:

@@ -27,7 +27,7 @@ class Strengths:
 
 @dataclass(frozen=True)
 class Plan:
-    tiles: list[tuple[Sample, Array]]  # each image, and the 3×3 matrix from its fitted pixels to the output
+    tiles: list[tuple[Sample, Array]]  # each image, and the 3x3 matrix from its fitted pixels to the output
     gains: Array  # hue, saturation, value
     boxes: Array
     labels: Array

@@ -99,7 +99,8 @@ class Dataset:
             classes=tuple(classes),
             splits={split: list(map(convert, samples)) for split, samples in self.splits.items()},
             category_ids={
-                split: {key: new_name[name] for key, name in ids.items()} for split, ids in self.category_ids.items()
+                split: {key: new_name.get(name, name) for key, name in ids.items()}
+                for split, ids in self.category_ids.items()
             },
         )
 

@@ -113,11 +113,16 @@ def _decode(image: Image.Image, source: str, long_side: int | None) -> Frame:
         step = max(n for n in (1, 2, 4, 8) if max(size) >= n * long_side and min(size) >= 64 * (n // 2))
         image.draft(None, (size[0] // step, size[1] // step))
         stored = image.size
+    # Pillow would keep only the high byte of 16-bit colour, and with it little of a dim picture.
+    is_deep_colour = bool(source) and image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", ""))
     image.load()  # for TIFF this also turns the picture, and drops the tag
     size = size if image.size == stored else image.size
     orientation = _orientation(image)
     plain = image if image.mode in ("RGB", "L", "F") or image.mode.startswith("I") else image.convert("RGB")
-    pixels = _rgb(_stretch(np.asarray(plain)) if plain.mode == "F" else np.asarray(plain), source or "the image")
+    values = _stretch(np.asarray(plain)) if plain.mode == "F" else np.asarray(plain)
+    if is_deep_colour and (deep := cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_UNCHANGED)) is not None:
+        values = deep[..., 2::-1]
+    pixels = _rgb(values, source or "the image")
     swap, mirror_x, mirror_y = _TURNS.get(orientation, (0, 0, 0))
     pixels = cv2.transpose(pixels) if swap else pixels
     if mirror_x or mirror_y:

@@ -44,7 +44,7 @@ class Learner:
             with autocast(self.device, self.dtype):
                 maps = self._parallel(to_input(batch.images, self.device, self.dtype))
             losses = self.criterion(maps, targets)
-            total = sum(value for name, value in losses.items() if name != PLAIN_IOU)
+            total = torch.stack([value for name, value in losses.items() if name != PLAIN_IOU]).sum()
             # DDP averages the ranks' gradients, where their shares should add up.
             self.optimiser.scaler.scale(total * self.config.batch_size * self.ranks.count).backward()
         return {name: value.detach() for name, value in losses.items()}
@@ -56,7 +56,8 @@ class Learner:
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        for norm, momentum in self._norms:  # forget the arbitrary first statistics quickly, which short runs need
+        # From scratch, the first statistics are arbitrary, and a short run cannot wait for them to fade.
+        for norm, momentum in () if self.config.weights else self._norms:
             norm.momentum = max(momentum, 2 / (updates + 1))
         losses = [self.backward(batch, batch is batches[-1]) for batch in batches]
         self.optimiser.step(progress)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from firesmoke.config import TrainConfig
 from firesmoke.engine.muon import Muon
 from firesmoke.models.network import Network
 
-_PEAK_RATES = {"muon": 0.004, "adamw": 0.001, "sgd": 0.01}
+_PEAK_RATES = {"muon": 0.006, "adamw": 0.001, "sgd": 0.01}
 _MOMENTUM = 0.937
 
 
@@ -40,7 +41,11 @@ class Optimiser:
             self.parts.append(
                 Muon(hidden.values(), self.peak, decay, dtype if dtype == torch.bfloat16 else torch.float32)
             )
-        groups = [{"params": kernels, "weight_decay": decay}, {"params": scales}, {"params": biases, "is_bias": True}]
+        groups: list[dict[str, Any]] = [
+            {"params": kernels, "weight_decay": decay},
+            {"params": scales},
+            {"params": biases, "is_bias": True},
+        ]
         if config.optimizer == "sgd":
             self.parts.append(torch.optim.SGD(groups, self.peak, _MOMENTUM, nesterov=True, foreach=True))
         else:

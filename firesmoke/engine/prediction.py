@@ -12,10 +12,11 @@ from tqdm import tqdm
 
 from firesmoke.config import Location, PredictConfig
 from firesmoke.data.frames import Frame, UnreadableImageError, is_image, read_frame
+from firesmoke.data.synthetic import demo_folder
 from firesmoke.detections import Detections, class_key
 from firesmoke.engine.outputs import output_folder
 from firesmoke.errors import InputError
-from firesmoke.files import replacing, safe_name, walk, write_file
+from firesmoke.files import OUTPUT_MARK, replacing, safe_name, walk, write_file
 from firesmoke.inference.loading import load_detector
 from firesmoke.reports.drawing import draw_detections, to_jpeg
 
@@ -46,6 +47,8 @@ def predict(config: PredictConfig) -> Prediction:
         Path(source).resolve().is_relative_to(result.folder.resolve() / "images") for source, _ in jobs
     ):
         raise InputError(f"{result.folder}: the drawn images would land among the originals; choose another --out")
+    if config.draw and not (result.folder / "images").exists():
+        write_file(result.folder / "images" / OUTPUT_MARK, "")
 
     def work(chunk: list[Job]) -> list[tuple[Job, Detections | str]]:
         outcomes: dict[Job, Detections | str] = {}
@@ -81,6 +84,8 @@ def _jobs(sources: Sequence[Location]) -> Iterator[Job]:
     """Drawn copies keep their folders, and names that would still clash on any file system get a number."""
     uses: Counter[str] = Counter()
     for source in map(os.path.expanduser, sources):
+        if source == "demo" and not os.path.exists(source):
+            source = str(demo_folder() / "val")
         for path, parts in _images_of(source, keep_folder=len(sources) > 1):
             stem = "/".join(["images", *map(safe_name, parts)]).removesuffix(".jpg")
             while uses[stem.casefold()]:
@@ -90,7 +95,7 @@ def _jobs(sources: Sequence[Location]) -> Iterator[Job]:
             yield path, f"{stem}.jpg"
 
 
-def _images_of(source: str, keep_folder: bool) -> list[tuple[str, Sequence[str]]]:
+def _images_of(source: str, keep_folder: bool) -> list[tuple[str, list[str]]]:
     if os.path.isfile(source):
         return [(source, [os.path.basename(source)])]
     if not os.path.isdir(source):

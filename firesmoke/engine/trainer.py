@@ -155,7 +155,7 @@ class Trainer:
         position = self.position
         sums, position.loss_sums = position.loss_sums, {}
         count = sums.pop("batches")
-        row = {
+        row: dict[str, float | None] = {
             "epoch": round(self.epoch, 2),
             "seconds": round(position.seconds, 1),
             "lr": self.learner.optimiser.rate(position.progress),

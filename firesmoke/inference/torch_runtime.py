@@ -23,7 +23,8 @@ class _FusedConv(nn.Module):
         geometry = list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups
         weight = conv.weight.detach().to(dtype)
         packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, [1, conv.in_channels, 32, 32])
-        self.dtype, self.arguments = dtype, (packed, conv.bias.detach().to(dtype), *geometry, "swish", [], "")
+        self.dtype = dtype
+        self.arguments: tuple[object, ...] = (packed, conv.bias.detach().to(dtype), *geometry, "swish", [], "")
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._convolution_pointwise.default(x.to(self.dtype), *self.arguments)

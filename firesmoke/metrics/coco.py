@@ -14,7 +14,7 @@ _RANGES = np.array([[0, 1e10], [0, 32**2], [32**2, 96**2], [96**2, 1e10]])  # al
 _RANGE_OF_RULE = np.r_[np.repeat(np.arange(4), 10), 4, 5, 6]
 _THRESHOLD_OF_RULE = np.r_[np.tile(IOU_THRESHOLDS, 4), 0.5, 0.5, 0.5]
 _ALL, _SMALL, _MEDIUM, _LARGE = (slice(start, start + 10) for start in range(0, 40, 10))
-_AP_RULES = {"AP": _ALL, "AP50": [0], "AP75": [5], "APS": _SMALL, "APM": _MEDIUM, "APL": _LARGE}
+_AP_RULES = {"AP": _ALL, "AP50": slice(0, 1), "AP75": slice(5, 6), "APS": _SMALL, "APM": _MEDIUM, "APL": _LARGE}
 _PAPER_RULES = {"AP50_small": [40], "AP50_medium": [41], "AP50_large": [42]}
 _AR_RULES = {
     "AR1": (0, _ALL),

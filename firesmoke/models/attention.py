@@ -1,5 +1,7 @@
 """Attention blocks. Each keeps the shape of its input."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,7 +31,7 @@ class SimAM(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         exact = x.float()  # the sum of squares overflows fp16
         deviation = (exact - exact.mean((2, 3), keepdim=True)).square()
-        others = (torch.ones_like(exact[:1, :1]).sum() - 1).clamp(min=1)  # a tensor, so exports take any size
+        others: Any = torch.sym_max(x.shape[2] * x.shape[3] - 1, 1)  # unlike max, it lets an export take any size
         variance = deviation.sum((2, 3), keepdim=True) / others
         return (exact * torch.sigmoid(deviation / (4 * (variance + self.regulariser)) + 0.5)).to(x.dtype)
 

@@ -80,7 +80,8 @@ class DFLHead(Head):
     def boxes(self, side_logits: Tensor, points: Tensor, strides: Tensor) -> Tensor:
         """(..., 4·bins) logits to (..., 4) boxes: each side lies at the mean of its distribution."""
         shares = side_logits.float().reshape(*side_logits.shape[:-1], 4, self.bins).softmax(-1)
-        reach = shares @ torch.arange(self.bins, device=shares.device, dtype=shares.dtype) * strides
+        # Not a matrix product, which runtimes would lower to bf16 or INT8 along with the convolutions.
+        reach = (shares * torch.arange(self.bins, device=shares.device, dtype=shares.dtype)).sum(-1) * strides
         return torch.cat([points - reach[..., :2], points + reach[..., 2:]], -1)
 
     def decode(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

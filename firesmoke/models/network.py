@@ -38,7 +38,7 @@ class Network(nn.Module):
         return self.neck([*finer, self.context(deepest)])
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        if not torch.jit.is_tracing() and (images.shape[2] % 32 or images.shape[3] % 32):
+        if images.shape[2] % 32 or images.shape[3] % 32:
             raise InputError(f"the input's sides must be multiples of 32, not {tuple(images.shape[2:])}")
         return self.head(self.features(images))
 

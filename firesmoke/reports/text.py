@@ -82,9 +82,10 @@ def tiny_note(count: int, image_size: int) -> str:
 
 
 def leak_note(leaks: Sequence[Mapping[str, Any]], images: int, later: str, earlier: str) -> str:
+    same = sum(leak["duplicate"] for leak in leaks)
     return (
-        f"{len(leaks):,} of {images:,} {later} images ({len(leaks) / images:.0%}) leak from {earlier}, which inflates AP: "
-        f"{sum(leak['duplicate'] for leak in leaks):,} are duplicates and the others near-duplicates."
+        f"{len(leaks):,} of {images:,} {later} images ({len(leaks) / images:.0%}) leak from {earlier}, "
+        f"which inflates AP: {same:,} duplicates and {len(leaks) - same:,} near-duplicates."
     )
 
 
@@ -93,5 +94,18 @@ def audit_text(findings: Mapping[str, Any]) -> str:
     return "\n".join([heading, aligned(audit_table(findings)), *audit_notes(findings)])
 
 
-def export_text(check):
-    return ""
+def export_text(check: Mapping[str, Any]) -> str:
+    keys = ("AP", "AP50", "recall") if "source" in check else ()
+    rows = [
+        [
+            name,
+            f"{check[f'{name}_ms']:.1f}",
+            *("n/a" if check[name][k] is None else f"{check[name][k]:.4f}" for k in keys),
+        ]
+        for name in ("source", "export")
+    ]
+    return (
+        f"{aligned([['', 'ms an image', *keys], *rows])}\n"
+        f"Largest differences on {check['images']} images: {check['box_difference']:.4f} px, "
+        f"and {check['score_difference']:.5f} of score."
+    )

@@ -120,6 +120,8 @@ def _read_images(content: dict[str, Any], path: str, split: str, rows: dict[str,
         found = collector.tree.find_images(name, path, split) or [os.path.join(os.path.dirname(path), name)]
         if len(found) > 1:
             collector.fault(f"{where}: {name} could be any of {', '.join(found[:5])}")
+        elif (rival := collector.claims.setdefault((split, found[0]), (path, name))) != (path, name):
+            collector.fault(f"{where}: {found[0]} is already labelled, as {rival[1]} in {rival[0]}")
         elif None not in rows.get(key, ()) and (frame := collector.frame_of_labels(found[0], split, declared, where)):
             table = np.array(rows.get(key, []), float).reshape(-1, 7)
             extra = {"image_id": entry["id"], "areas": table[:, 5], "crowd": table[:, 6] != 0}

@@ -6,10 +6,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
+from itertools import takewhile
 
 from firesmoke.data.frames import is_image
 from firesmoke.files import walk
 
+SPLITS: tuple[str, ...] = ("train", "val", "test")
 DEFAULT_SPLIT = "train"
 _SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?[-_ ]?(?:set)?\d*", re.IGNORECASE)
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "annotations"}
@@ -74,6 +76,11 @@ class Tree:
         return os.path.dirname(path) if nested else ""
 
     @cached_property
+    def splits(self) -> set[str]:
+        """The splits that have a folder of images."""
+        return set(filter(None, map(self.split_of, self.images)))
+
+    @cached_property
     def _images_by_stem(self) -> dict[str, list[str]]:
         return group_by_stem(self.images)
 
@@ -83,13 +90,15 @@ class Tree:
         candidates = self._images_by_stem.get(stem(written), [])
         if has_suffix:
             candidates = [path for path in candidates if spelling(os.path.basename(path)) == written.split("/")[-1]]
-        if len(candidates) < 2:
-            return candidates
 
         def fit(path: str) -> tuple[int, bool, int]:
             tail = _shared(spelling(path).split("/")[-2::-1], written.split("/")[-2::-1])
             return tail, self.split_of(path) == split, _shared(path.split(os.sep), near.split(os.sep))
 
+        if split in self.splits:  # then an image in another split's folder is only a namesake
+            candidates = [path for path in candidates if self.split_of(path) in (split, None) or fit(path)[0]]
+        if len(candidates) < 2:
+            return candidates
         best = max(map(fit, candidates))
         return [path for path in candidates if fit(path) == best]
 
@@ -102,4 +111,5 @@ def group_by_stem(paths: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _shared(first: list[str], second: list[str]) -> int:
-    return len(os.path.commonprefix([first, second]))
+    """The length of the common start."""
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))

@@ -28,14 +28,17 @@ def read_dataset(source: str | Path, names: Sequence[str] = ()) -> Dataset:
     if path.lower().endswith(".json"):
         if not is_coco(content := read_json(path)):
             raise InputError(f"{source}: not a COCO file, which has `images`, `annotations` and `categories`")
-        return read_coco(Tree(_root_above(os.path.dirname(path))), source, {path: content})
+        return read_coco(Tree(str(_layout_above(os.path.dirname(path))[-1])), source, {path: content})
     if not os.path.isdir(path):
         raise InputError(f"{source}: expected a dataset's folder, its YAML file or a COCO JSON file")
 
     tree = Tree(path)
     # A part such as `val` or `images/train` may have its labels or names further up.
-    if not _describes_itself(tree) and (root := _root_above(path)) != path:
-        return _part_of(_read_tree(Tree(root), source, names, wanted=tree), tree)
+    roots = [] if _describes_itself(tree) else list(filter(_holds_labels_or_names, _layout_above(path)[1:]))
+    if roots:
+        part = _part_of(_read_tree(Tree(str(roots[-1])), source, names, wanted=tree), tree)
+        if part.splits or part.findings.faults or not label_files(tree):
+            return part
     dataset = _read_tree(tree, source, names)
     if (split := split_named(os.path.basename(path))) and list(dataset.splits) == ["train"]:
         dataset.findings.unreadable = {image: (split, why) for image, (_, why) in dataset.findings.unreadable.items()}
@@ -45,22 +48,25 @@ def read_dataset(source: str | Path, names: Sequence[str] = ()) -> Dataset:
 
 def _describes_itself(tree: Tree) -> bool:
     named = _settings_files(tree) or tree.ending("classes.txt", ".names") or annotation_files(tree) or _json_files(tree)
-    return bool(tree.images and (named or not is_layout_folder(os.path.basename(tree.root)) or _has_splits(tree)))
+    return bool(
+        tree.images
+        and (named or not is_layout_folder(os.path.basename(tree.root)) or (tree.splits and label_files(tree)))
+    )
 
 
-def _has_splits(tree: Tree) -> bool:
-    return bool(label_files(tree)) and any(map(tree.split_of, tree.images))
+def _layout_above(folder: str) -> list[Path]:
+    """A folder and its parents, while only a dataset's layout explains them: `train`, `annotations/YOLO_CV`."""
+    chain = [Path(folder)]
+    while len(chain) < 5 and (
+        is_layout_folder(chain[-1].name) or any(above.name.lower() == "annotations" for above in chain[-1].parents[:2])
+    ):
+        chain.append(chain[-1].parent)
+    return chain
 
 
-def _root_above(folder: str) -> str:
-    """Climb out of the folders that only a dataset's layout explains, such as `annotations/YOLO_CV` or `train`."""
-    path = Path(folder)
-    for _ in range(4):
-        holds_copies = any(above.name.lower() == "annotations" for above in (path.parent, path.parent.parent))
-        if not (is_layout_folder(path.name) or holds_copies):
-            break
-        path = path.parent
-    return str(path)
+def _holds_labels_or_names(folder: Path) -> bool:
+    signs = ("labels", "label", "annotations", "classes.txt", ".names", ".yaml", ".yml", ".json")
+    return any(entry.name.lower().endswith(signs) for entry in folder.iterdir())
 
 
 def _part_of(dataset: Dataset, part: Tree) -> Dataset:

@@ -10,7 +10,7 @@ import numpy as np
 
 from firesmoke.boxes import Size, clip, sides
 from firesmoke.data.dataset import CategoryIds, Dataset, Findings, Sample
-from firesmoke.data.formats.layout import Tree, stem
+from firesmoke.data.formats.layout import SPLITS, Tree, stem
 from firesmoke.data.frames import UnreadableImageError, read_header, turn_boxes, turned_size
 from firesmoke.errors import InputError
 
@@ -32,6 +32,7 @@ class Collector:
     tree: Tree
     findings: Findings = field(default_factory=Findings)
     splits: dict[str, list[Sample]] = field(default_factory=dict)
+    claims: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)  # (split, image): (file, name in it)
 
     def fault(self, message: str | InputError) -> None:
         self.findings.faults.append(str(message))
@@ -98,7 +99,7 @@ class Collector:
         if ids is None:
             self._name_images()
         self.findings.repairs = +self.findings.repairs
-        splits = {name: self.splits[name] for name in ("train", "val", "test") if name in self.splits}
+        splits = {name: self.splits[name] for name in SPLITS if name in self.splits}
         ids = ids or {split: dict(enumerate(classes)) for split in splits}
         return Dataset(source, format, tuple(classes), splits, self.findings, ids)
 

@@ -72,7 +72,8 @@ def read_voc(tree: Tree, source: str) -> Dataset:
     for path in annotation_files(tree):
         images = by_key.get(pairing_key(path), [])
         if not images and len(xml_stems[spelling(stem(path))]) == 1:
-            images = tree.find_images(stem(path), path, tree.split_of(path), has_suffix=False)[:1]
+            images = tree.find_images(stem(path), path, tree.split_of(path), has_suffix=False)
+            images = images if len(images) == 1 else []
         labelled.update(images)
         try:
             root = _parse(path)

@@ -82,7 +82,7 @@ def _names_in_files(tree: Tree) -> list[str]:
 
 
 def _splits_by_layout(collector: Collector) -> dict[str, list[str]]:
-    tree, images = collector.tree, defaultdict(list)
+    tree, images = collector.tree, defaultdict[str, list[str]](list)
     stems = {spelling(stem(image)) for image in tree.images}
     for path in tree.ending(".txt"):
         if (split := split_named(stem(path))) and spelling(stem(path)) not in stems:

@@ -47,10 +47,10 @@ def dataset_root(path: str) -> str:
 
 
 def declared_splits(settings: dict[str, Any], path: str, collector: Collector) -> dict[str, list[str]]:
-    images = defaultdict(list)
+    images = defaultdict[str, list[str]](list)
     for split, entry in _entries(settings, path):
         if (place := _locate(entry, settings, path)) is None:
-            if split == "train" or any(collector.tree.split_of(image) == split for image in collector.tree.images):
+            if split == "train" or split in collector.tree.splits:
                 collector.fault(f"{path}: the {split} path {entry} does not exist")
         elif os.path.isdir(place):
             images[split] += _images_below(place, collector.tree)

@@ -1,0 +1,30 @@
+"""What both sides' workers share. A worker runs one job in a fresh process and prints its result as JSON."""
+
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+THRESHOLD = 0.25
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def one_by_one(count_boxes: Callable[[str], int], paths: Sequence[str]) -> dict[str, float]:
+    """The median time from file to boxes, after a warm-up."""
+    for path in paths[:10]:
+        count_boxes(path)
+    seconds, boxes = zip(*(timed(lambda path=path: count_boxes(path)) for path in paths), strict=True)
+    return {"seconds": statistics.median(seconds), "boxes": sum(boxes)}
+
+
+def serve(jobs: dict[str, Any]) -> None:
+    result = jobs[sys.argv[1]](**json.loads(sys.argv[2])) or {}
+    print("\n" + json.dumps(result | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))

@@ -1,0 +1,91 @@
+"""Ultralytics' side of the benchmark. It runs in the peer's own environment and treats it as a black box."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+CORES = len(os.sched_getaffinity(0))
+os.environ |= {
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "OMP_NUM_THREADS": str(CORES),
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+import sys  # noqa: E402
+
+sys.modules["openvino_telemetry"] = None
+
+import cv2  # noqa: E402
+import torch  # noqa: E402
+import ultralytics  # noqa: E402
+from job import THRESHOLD, one_by_one, serve, timed  # noqa: E402
+from ultralytics import YOLO  # noqa: E402
+
+# It would keep one core free.
+ultralytics.utils.torch_utils.NUM_THREADS = CORES
+cv2.setNumThreads(CORES)
+
+
+def prepare(tensors: str, classes: list[str], data: str, out: str) -> None:
+    """Put our trained tensors into its YOLOv8n, so that both sides find the same boxes, and export that."""
+    import matplotlib
+
+    ultralytics.settings.update(sync=False)
+    for name in ("Arial.ttf", "Arial.Unicode.ttf"):
+        shutil.copy(
+            Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), ultralytics.utils.USER_CONFIG_DIR / name
+        )
+    model = YOLO("yolov8n.yaml")
+    model.model = ultralytics.nn.tasks.DetectionModel("yolov8n.yaml", nc=len(classes))
+    missing, unexpected = model.model.load_state_dict(torch.load(tensors), strict=False)
+    assert not unexpected and len(missing) == 1, (missing, unexpected)  # its frozen DFL bin indices
+    model.model.names = dict(enumerate(classes))
+    torch.save({"model": model.model, "train_args": {}}, weights := Path(out).with_name("peer.pt"))
+    for options in ({"format": "onnx"}, {"format": "openvino"}, {"format": "openvino", "quantize": 8, "data": data}):
+        YOLO(weights).export(imgsz=[384, 640], **options)
+
+
+def epoch(data: str, size: int, out: str, **options: Any) -> dict[str, float]:
+    model, marks = YOLO("yolov8n.yaml"), []
+    for event in ("on_train_epoch_start", "on_train_epoch_end"):
+        model.add_callback(event, lambda _: marks.append((time.perf_counter(), torch.get_num_threads())))
+    model.train(
+        data=data,
+        imgsz=size,
+        epochs=1,
+        close_mosaic=0,
+        pretrained=False,
+        val=False,
+        plots=False,
+        project=out,
+        **options,
+    )
+    assert marks[1][1] == CORES
+    return {"seconds": marks[1][0] - marks[0][0]}
+
+
+def frame(weights: str, paths: list[str], out: str, **options: Any) -> dict[str, float]:
+    model = YOLO(weights, task="detect")
+    return one_by_one(lambda path: len(model(path, conf=THRESHOLD, verbose=False, **options)[0].boxes), paths)
+
+
+def folder(weights: str, source: str, draw: bool, out: str, **options: Any) -> dict[str, float]:
+    def work() -> int:
+        results = YOLO(weights)(
+            source, conf=THRESHOLD, stream=True, save=draw, save_txt=True, project=out, verbose=False, **options
+        )
+        return sum(len(result.boxes) for result in results)
+
+    return dict(zip(("seconds", "boxes"), timed(work), strict=True))
+
+
+def evaluate(weights: str, data: str, report: bool, out: str, **options: Any) -> dict[str, float]:
+    seconds, metrics = timed(lambda: YOLO(weights).val(data=data, imgsz=640, plots=report, project=out, **options))
+    return {"seconds": seconds, "AP": round(float(metrics.box.map), 4)}
+
+
+if __name__ == "__main__":
+    serve(globals())

@@ -1,0 +1,154 @@
+"""Time firesmoke and its peers in turn, each job in a fresh process, and print medians and ratios.
+
+See docs/speed.md for the set-up. Finished contests are kept in --work, so an interrupted run carries on.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from inputs import write_copies, write_peer_tensors, write_yolo_copy
+from job import timed
+
+from firesmoke import engine
+from firesmoke.files import write_json
+
+Entry = tuple[str, dict[str, Any]]  # the worker, and the job's arguments
+BEST = {"channels_last": True}
+
+
+def run_job(worker: str, job: str, arguments: dict[str, Any], options: argparse.Namespace) -> dict[str, float]:
+    shutil.rmtree(out := options.work / "scratch", ignore_errors=True)
+    python = options.peer if worker == "peer" else sys.executable
+    command = [python, Path(__file__).with_name(f"{worker}.py"), job, json.dumps(arguments | {"out": out}, default=str)]
+    environment = os.environ | {"YOLO_CONFIG_DIR": str(options.work)}
+    whole, done = timed(
+        lambda: subprocess.run(command, capture_output=True, text=True, env=environment, cwd=options.work, check=False)
+    )
+    if done.returncode:
+        sys.exit(done.stdout[-2000:] + done.stderr)
+    return json.loads(done.stdout.splitlines()[-1]) | {"process": whole}
+
+
+def prepare(options: argparse.Namespace) -> None:
+    work = options.work
+    write_yolo_copy(options.data / "uav", work / "uav")
+    write_copies(options.data / "samples/drone-photo/DJI_0020.JPG", work / "photos", 100)
+    write_peer_tensors(options.weights, work / "tensors.pt")
+    run_job(
+        "peer",
+        "prepare",
+        {"tensors": work / "tensors.pt", "classes": ["fire", "smoke"], "data": work / "uav/data.yaml"},
+        options,
+    )
+    for name, extra in {
+        "ours.onnx": {"format": "onnx"},
+        "ours": {},
+        "ours-int8": {"int8": True, "data": work / "uav"},
+    }.items():
+        engine.export(
+            engine.ExportConfig(
+                weights=options.weights, image_size=640, out=work / name, **{"format": "openvino"} | extra
+            )
+        )
+
+
+def contests(options: argparse.Namespace) -> dict[str, tuple[str, dict[str, Entry]]]:
+    """For each contest, its job and its entries. Ratios are against the first entry."""
+    work = options.work
+    data, paths = work / "uav/data.yaml", sorted((work / "uav/val/images").glob("flight_*"))
+
+    def both(best: dict[str, Any] = BEST, trained: bool = True, **shared: Any) -> dict[str, Entry]:
+        ours, peer = (
+            shared | ({"weights": weights} if trained else {}) for weights in (options.weights, work / "peer.pt")
+        )
+        return {
+            "firesmoke": ("ours", ours),
+            "peer, defaults": ("peer", peer),
+            "peer, best": ("peer", peer | best),
+            "firesmoke, fp32": ("ours", ours | {"precision": "fp32"}),
+        }
+
+    def exported(worker: str, name: str, **extra: Any) -> Entry:
+        return worker, {"weights": work / name, "paths": paths} | extra
+
+    table = {}
+    for size in (320, 640):
+        smoke = {"firesmoke, smoke-n": ("ours", {"data": data, "size": size, "model": "smoke-n"})}
+        table[f"epoch-{size}"] = "epoch", both(BEST | {"cache": "ram"}, trained=False, data=data, size=size) | smoke
+    table["frame"] = (
+        "frame",
+        both(paths=paths) | {"firesmoke, smoke-n": ("ours", {"weights": options.smoke, "paths": paths})},
+    )
+    for name, source in {"frames": work / "uav/train/images", "photos": work / "photos"}.items():
+        table[f"{name}-drawn"] = "folder", both(source=source, draw=True)
+        table[f"{name}-boxes"] = "folder", both(source=source, draw=False)
+    table["evaluate"] = "evaluate", both(data=data, report=False)
+    table["evaluate-report"] = "evaluate", both(data=data, report=True)
+    table["export"] = (
+        "frame",
+        {
+            "firesmoke, OpenVINO INT8": exported("ours", "ours-int8"),
+            "peer, OpenVINO INT8": exported("peer", "peer_int8_openvino_model", imgsz=[384, 640]),
+            "firesmoke, OpenVINO": exported("ours", "ours"),
+            "peer, OpenVINO": exported("peer", "peer_openvino_model", imgsz=[384, 640]),
+            "firesmoke, ONNX": exported("ours", "ours.onnx"),
+            "peer, ONNX": exported("peer", "peer.onnx", imgsz=[384, 640]),
+        },
+    )
+    table["coco"] = "coco", {tool: ("arrays", {"tool": tool}) for tool in ("firesmoke", "pycocotools", "hotcoco")}
+    for objects in (10, 300):
+        entries = {tool: ("arrays", {"tool": tool, "objects": objects}) for tool in ("firesmoke", "ensemble-boxes")}
+        table[f"fusion-{objects}"] = "fusion", entries
+    return table
+
+
+def show(name: str, runs: dict[str, list[dict[str, float]]]) -> None:
+    medians = {
+        entry: {key: statistics.median(run[key] for run in own) for key in own[0]} for entry, own in runs.items()
+    }
+    first = next(iter(medians.values()))
+    print(f"\n{name}: the median of {len(next(iter(runs.values())))}")
+    for entry, row in medians.items():
+        times = "".join(f"{key} {row[key]:8.4g} ({row[key] / first[key]:5.2f}x)  " for key in ("seconds", "process"))
+        print(
+            f"  {entry:26}{times}" + "  ".join(f"{key} {row[key]:g}" for key in ("MB", "boxes", "AP") if key in row),
+            flush=True,
+        )
+
+
+def main() -> None:
+    def absolute(text: str) -> Path:
+        return Path(text).absolute()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="contests whose names start so (default: all)")
+    parser.add_argument("--peer", type=absolute, required=True, help="the Python of an environment with Ultralytics")
+    parser.add_argument("--weights", type=absolute, required=True, help="a yolov8-n trained on uav")
+    parser.add_argument("--smoke", type=absolute, required=True, help="a smoke-n trained on uav")
+    parser.add_argument("--data", type=absolute, default=os.environ.get("FIRESMOKE_DATA", "../shared/data"))
+    parser.add_argument("--work", type=absolute, default="runs/speed")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    if not (options.work / "ours-int8").exists():
+        prepare(options)
+    for name, (job, entries) in contests(options).items():
+        if name.startswith(tuple(options.only) or ""):
+            file = options.work / "results" / f"{name}.json"
+            runs = json.loads(file.read_text()) if file.exists() else {entry: [] for entry in entries}
+            while min(map(len, runs.values())) < options.rounds:
+                for entry, (worker, arguments) in entries.items():
+                    runs[entry].append(run_job(worker, job, arguments, options))
+                write_json(file, runs)
+            show(name, runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""From a network to ONNX and OpenVINO files, in fp32 or INT8."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from firesmoke.boxes import Array
+from firesmoke.errors import RunStoppedError
+from firesmoke.inference.exported import OPENVINO_FILE, optional_library, to_planes
+from firesmoke.models.card import METADATA_KEY, Card
+from firesmoke.models.network import Network
+
+OPSET = 18
+
+
+class _Decoding(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.network.head.decode(self.network(images))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters warn about their own insides. Whether the result is right is checked afterwards."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)
+
+
+def to_onnx(network: Network, card: Card) -> Any:
+    """The network with its decoding, for one image whose sides are any multiples of 32."""
+    optional_library("onnxscript", "onnx")
+    sides = {2: 32 * torch.export.Dim("rows", min=1), 3: 32 * torch.export.Dim("columns", min=1)}
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                _Decoding(network.fold()).eval().requires_grad_(False),
+                (torch.rand(1, 3, 416, 352),),
+                input_names=["images"],
+                output_names=["boxes", "scores"],
+                dynamic_shapes=(sides,),
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunStoppedError(f"torch cannot export this network: {error.__cause__ or error}") from None
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    model.metadata_props.add(key=METADATA_KEY, value=card.to_json())
+    return model
+
+
+def _tail(outputs: Sequence[Any], inputs_of: Any, is_convolution: Any) -> list[Any]:
+    """The nodes after the last convolutions: the decoding, which must not be quantised."""
+    found, waiting = {}, list(outputs)
+    while waiting:
+        if not is_convolution(node := waiting.pop()) and node.name not in found:
+            found[node.name] = node
+            waiting += inputs_of(node)
+    return list(found.values())
+
+
+def write_onnx(model: Any, path: Path, calibration: Sequence[Array]) -> None:
+    if not calibration:
+        path.write_bytes(model.SerializeToString())
+        return
+    quantization = optional_library("onnxruntime.quantization", "onnx")
+    feeds = ({"images": to_planes(image[None])} for image in calibration)
+
+    class Reader:
+        def get_next(self) -> dict[str, Array] | None:
+            return next(feeds, None)
+
+    makers = {name: node for node in model.graph.node for name in node.output}
+    decoding = _tail(
+        [makers[output.name] for output in model.graph.output],
+        lambda node: [makers[name] for name in node.input if name in makers],
+        lambda node: node.op_type == "Conv",
+    )
+    with _quiet():
+        quantization.quantize_static(
+            model,
+            path,
+            Reader(),
+            op_types_to_quantize=["Conv"],
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_exclude=[makers[name].name for node in decoding for name in node.input if name in makers],
+        )
+
+
+def write_openvino(onnx_model: Any, folder: Path, calibration: Sequence[Array]) -> None:
+    openvino = optional_library("openvino", "openvino")
+    model = openvino.Core().read_model(onnx_model.SerializeToString())
+    if calibration:
+        with _quiet():
+            nncf = optional_library("nncf", "openvino")
+            decoding = _tail(
+                model.get_results(),
+                lambda node: [value.get_node() for value in node.input_values()],
+                lambda node: "Convolution" in node.get_type_name(),
+            )
+            model = nncf.quantize(
+                model,
+                nncf.Dataset(calibration, lambda image: to_planes(image[None])),
+                preset=nncf.QuantizationPreset.MIXED,
+                subset_size=len(calibration),
+                ignored_scope=nncf.IgnoredScope([node.get_friendly_name() for node in decoding], validate=False),
+            )
+    model.set_rt_info(
+        next(entry.value for entry in onnx_model.metadata_props if entry.key == METADATA_KEY), METADATA_KEY
+    )
+    openvino.save_model(model, folder / OPENVINO_FILE, compress_to_fp16=False)
