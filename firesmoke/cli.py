@@ -65,9 +65,7 @@ def run_command(
     try:
         if unreadable := run(parse(name, config_type, arguments)):
             raise RunStoppedError(
-                bullets(
-                    f"{len(unreadable):,} image(s) could not be read and were left out:", unreadable, len(unreadable)
-                )
+                bullets(f"{len(unreadable):,} file(s) could not be read:", unreadable, len(unreadable))
             )
     except InputError as error:
         message, status = str(error), 2

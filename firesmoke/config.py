@@ -2,12 +2,14 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_origin
 
-from annotated_types import Ge, Gt, Interval, MultipleOf
+from annotated_types import Gt, Interval, MultipleOf
+from pydantic import AfterValidator
 
 from firesmoke.errors import InputError
 from firesmoke.files import read_yaml
@@ -17,11 +19,18 @@ Share = Annotated[float, Interval(ge=0, le=1)]
 Positive = Annotated[float, Interval(gt=0, le=1e9)]
 NonNegative = Annotated[float, Interval(ge=0, le=1e9)]
 Count = Annotated[int, Gt(0)]
-Natural = Annotated[int, Ge(0)]
+Seed = Annotated[int, Interval(ge=0, lt=2**63)]
 ImageSize = Annotated[int, Interval(ge=32, le=8192), MultipleOf(32)]
-Location = Path | str
+Location = Annotated[Path | str, AfterValidator(lambda value: _local(value))]
 FusionRule = Literal["max", "avg", "box_and_model_avg", "absent_model_aware_avg"]
 Precision = Literal["auto", "fp32"]
+
+
+def _local(location: Path | str) -> Path | str:
+    """The path with `~` expanded. An address is refused without the parts of it that may be secret."""
+    if address := re.match(r"(\w{2,}):/+(?:[^?#]*@)?([\w.-]*(?::\d+(?=/|$))?)", str(location)):
+        raise InputError(f"{address[1]}://{address[2]} is an address; give a file or folder")
+    return type(location)(os.path.expanduser(location))
 
 
 def option(default: Any, help: str, **extra: Any) -> Any:
@@ -105,7 +114,7 @@ class TrainConfig(DeviceOptions, ClassOptions):
     minutes: Positive | None = option(None, "the length in wall-clock time, validation included")
     image_size: ImageSize | None = option(None, "the side of the square input (default: 640, or 192 for `demo`)")
     batch_size: Count = option(16, "images in a batch, over all processes")
-    seed: Natural = option(0, "sets the first weights, the order and the augmentation")
+    seed: Seed = option(0, "sets the first weights, the order and the augmentation")
     out: Location | None = option(None, "an empty or new folder for the results (default: runs/train)")
     resume: Location | None = option(None, "carry on with the run in this folder")
     validations: Count = option(10, "how often to validate; always at the end, and at most once an epoch")
@@ -188,17 +197,17 @@ class EvaluateConfig(DetectorOptions, ClassOptions):
 
 @dataclass(kw_only=True)
 class PredictConfig(DetectorOptions):
-    """Find fire and smoke in images."""
+    """Find fire and smoke in images and video."""
 
-    sources: Sequence[Location] = option((), "image files and folders, or `demo`", positional=True)
+    sources: Sequence[Location] = option((), "images, videos and folders, or `demo`", positional=True)
     classes: Sequence[str] = option((), "report only these classes")
-    draw: bool = option(True, "write each image with its boxes")
+    draw: bool = option(True, "write each image or video with its boxes")
     out: Location | None = option(None, "a folder for the results (default: runs/predict)")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.sources or not self.weights:
-            raise InputError("give image files or folders, and then --weights FILE")
+            raise InputError("give images, videos or folders, and then --weights FILE")
 
 
 @dataclass(kw_only=True)

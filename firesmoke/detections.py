@@ -1,5 +1,7 @@
 """What a detector found in one image."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +16,8 @@ MAX_DETECTIONS = 300
 
 def class_key(name: str) -> str:
     """The spelling under which classes are matched."""
-    return name.strip().lower()
+    visible = re.sub(r"[\x00-\x1f\u200b\ufeff]", " ", unicodedata.normalize("NFC", name))
+    return " ".join(visible.lower().split())
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,8 @@ from typing import Any
 import yaml
 
 from firesmoke.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 10**9
 PARTIAL_SUFFIX = ".partial"
@@ -68,7 +71,7 @@ class _PlainLoader(yaml.BaseLoader):
 def read_yaml(path: str | Path) -> dict[str, Any]:
     """A YAML mapping whose scalars are text or None."""
     try:
-        content = yaml.load(read_text(path).expandtabs(4), _PlainLoader)
+        content = yaml.load(read_text(path).replace("\xa0", " ").expandtabs(4), _PlainLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}:{line}: broken YAML: {error.problem}") from None
@@ -81,7 +84,9 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
 
 def walk(folder: str | Path) -> Iterator[str]:
     """Every file below a folder in name order, following links, without what operating systems leave around."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(
+        folder, onerror=lambda error: log.warning("Skipped: %s", error), followlinks=True
+    ):
         if OUTPUT_MARK in names and parent != os.fspath(folder):
             folders[:], names = [], []
         folders[:] = sorted(name for name in folders if _is_content(name) and not _loops(parent, name))

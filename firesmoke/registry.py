@@ -1,13 +1,13 @@
 """Researchers' own parts, known by name so that no file has to hold code."""
 
 import importlib
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from firesmoke.errors import InputError
+from firesmoke.optional import keep_libraries_offline
 
 Factory = Callable[..., Any]
 _F = TypeVar("_F", bound=Factory)
@@ -37,14 +37,6 @@ def lookup(kind: str, name: str, built_in: Mapping[str, Factory]) -> Factory:
             "if a plugin registers it, pass --plugin MODULE or import that module first"
         )
     return known[name]
-
-
-def keep_libraries_offline() -> None:
-    """Call before importing a library that would check for updates or send telemetry."""
-    os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    # OpenVINO and NNCF fall back to a silent stub when this import fails; the user's consent file stays untouched.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 
 def load_plugins(plugins: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from firesmoke.data.synthetic import write_scenes
 from firesmoke.engine import TrainConfig, train
-from firesmoke.registry import keep_libraries_offline
+from firesmoke.optional import keep_libraries_offline
 
 keep_libraries_offline()
 

@@ -16,15 +16,15 @@ SMALLEST_SIDE = 4  # px at the input size: half a cell of the finest usual level
 
 
 def count_tiny_boxes(samples: Sequence[Sample], image_size: int) -> int:
-    return sum(int((sides(s.boxes).min(1) * image_size / max(s.size) < SMALLEST_SIDE).sum()) for s in samples)
+    return sum(int((sides(s.boxes).min(1) * image_size < SMALLEST_SIDE * max(s.size)).sum()) for s in samples)
 
 
 def find_leaks(later: Sequence[Sample], earlier: Sequence[Sample], store: ImageStore) -> list[dict[str, Any]]:
     """The images of `later` that have a duplicate or near-duplicate in `earlier`."""
     later, earlier = store.readable(later), store.readable(earlier)
-    match, distance = nearest(store.signatures(later), store.signatures(earlier))
+    match, likeness = nearest(store.signatures(later), store.signatures(earlier))
     return [
-        {"image": later[i].path, "resembles": earlier[match[i]].path, "duplicate": bool(distance[i] < SAME)}
+        {"image": later[i].path, "resembles": earlier[match[i]].path, "duplicate": bool(likeness[i] > SAME)}
         for i in np.flatnonzero(match >= 0)
     ]
 

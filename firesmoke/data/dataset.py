@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from firesmoke.boxes import Array, Size, area
+from firesmoke.boxes import Array, Size, area, clip
 
+UNKNOWN_SIZE = (0, 0)  # of an image that is absent, and whose label file gives no size
 ImageId = int | str
 CategoryIds = dict[str, dict[ImageId, str]]  # by split, the class that each of the file's own ids stands for
 
@@ -37,7 +38,7 @@ class Sample:
     @property
     def is_learnable(self) -> bool:
         """An image whose boxes all lack an area is neither a positive nor a negative."""
-        return self.is_clear or bool((area(self.boxes) > 0).any())
+        return self.is_clear or bool((area(clip(self.boxes, self.size)) > 0).any())
 
     def relabelled(self, lookup: Array) -> "Sample":
         """Labels mapped through `lookup`, where -1 drops a box."""

@@ -33,6 +33,7 @@ class Frame:
     pixels: Array
     size: Size
     source: str = ""
+    seconds: float = 0.0  # into its video
 
 
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image | Array | Frame
@@ -53,7 +54,7 @@ def _opened(path: str) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise UnreadableImageError(f"{path}: the image is over the limit of 170 megapixels") from None
     except Image.UnidentifiedImageError:
-        raise UnreadableImageError(f"{path}: empty, damaged or not an image") from None
+        raise UnreadableImageError(f"{path}: empty, damaged, or not JPEG, PNG, WebP, TIFF or BMP") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise UnreadableImageError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -7,7 +7,8 @@ import numpy as np
 from firesmoke.boxes import Array
 from firesmoke.data.letterbox import Letterbox
 from firesmoke.errors import InputError
-from firesmoke.registry import keep_libraries_offline, lookup
+from firesmoke.optional import keep_libraries_offline
+from firesmoke.registry import lookup
 
 
 class UserPipeline:

@@ -53,7 +53,7 @@ class Clock:
 
     def _validation_cost(self) -> float:
         measured = self.position.validation_seconds
-        return max(measured[-2:]) if measured else self.validation_batches * self._batch_seconds
+        return max(measured[-2:]) if measured else self.validation_batches * self._batch_seconds / 2
 
     def validation_is_due(self, validations: int) -> bool:
         """Ask at the end of an epoch."""

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from firesmoke.boxes import Array
 from firesmoke.errors import RunStoppedError
-from firesmoke.inference.exported import OPENVINO_FILE, optional_library, to_planes
+from firesmoke.inference.exported import OPENVINO_FILE, to_planes
 from firesmoke.models.card import METADATA_KEY, Card
 from firesmoke.models.network import Network
+from firesmoke.optional import optional_library
 
 OPSET = 18
 

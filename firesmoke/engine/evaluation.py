@@ -37,13 +37,15 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     else:
         samples = dataset.splits[split]
         results = read_results(Path(config.detections or ""), samples, dataset.category_ids[split], dataset.classes)
-        scoring = Scoring(Pass(samples, results), dataset.classes, split)
+        scored = {sample.path for sample in samples}  # a COCO file needs no images
+        lost = [why for path, (own, why) in dataset.findings.unreadable.items() if own == split and path not in scored]
+        scoring = Scoring(Pass(samples, results, lost), dataset.classes, split)
     metrics = scoring.metrics(*_threshold(config, detector, dataset, scoring), detector)
 
     if config.json:
         write_json(Path(config.json), metrics)
     if config.out:
-        folder = output_folder(config.out, "evaluate", [config.data])
+        folder = output_folder(config.out, "evaluate")
         write_json(folder / "metrics.json", metrics)
         subject = " + ".join(map(str, config.weights)) or config.detections
         scoring.write_report(folder / "report.html", f"{subject} on {config.data}", metrics)

@@ -39,12 +39,12 @@ _CALIBRATION_IMAGES = 128
 
 def export(config: ExportConfig) -> dict[str, Any]:
     """The differences and speeds that the check measured."""
-    out = Path(config.out).expanduser()
+    out = Path(config.out)
     if config.format == "onnx" and out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: an ONNX export's name must end in .onnx")
     if not is_unused(out) and not (is_export(out) and out.is_dir() == (config.format == "openvino")):
         raise InputError(f"{out} exists and is not an earlier export; choose another --out")
-    network, card = load_network(Path(config.weights).expanduser())
+    network, card = load_network(Path(config.weights))
     source = _load(config.weights, "fp32", config.image_size)
     card = replace(card, image_size=source.image_size, gflops=source.gflops)
     dataset = _dataset(config, source)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from firesmoke.errors import InputError
+from firesmoke.optional import optional_library
 from firesmoke.reports.text import figure
 
 log = logging.getLogger(__name__)
@@ -16,11 +16,8 @@ class Monitor:
     def __init__(self, folder: Path, tensorboard: bool, is_first: bool) -> None:
         self.board = None
         if tensorboard and is_first:
-            try:
-                from torch.utils.tensorboard import SummaryWriter
-            except ImportError:
-                raise InputError("--tensorboard needs the tensorboard extra: pip install tensorboard") from None
-            self.board = SummaryWriter(str(folder / "tensorboard"))
+            board = optional_library("torch.utils.tensorboard", "tensorboard")
+            self.board = board.SummaryWriter(str(folder / "tensorboard"))
         self.bar = tqdm(
             total=1.0, bar_format="{percentage:3.0f}%|{bar}| {desc}", leave=False, disable=None if is_first else True
         )

@@ -21,6 +21,10 @@ class Ranks:
     count: int = 1
     messages: Any = None  # a gloo group, so that agreeing on a step never waits for a GPU
 
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
     def gather(self, value: _T) -> list[_T]:
         """Every rank's value, on every rank."""
         values = [value] * self.count

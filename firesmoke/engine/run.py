@@ -32,7 +32,7 @@ class Run:
 def train(config: TrainConfig) -> Run:
     started, is_first = time.monotonic(), os.environ.get("RANK", "0") == "0"
     if config.resume:
-        run = Run(Path(config.resume).expanduser())
+        run = Run(Path(config.resume))
         config = _resumed(config, run)
     else:
         run = _claim(config) if is_first else Run(Path(config.out or ""))
@@ -56,17 +56,13 @@ def train(config: TrainConfig) -> Run:
 def _settings(config: TrainConfig) -> dict[str, Any]:
     """The config as plain data that holds from any working directory."""
     settings = {f.name: getattr(config, f.name) for f in dataclasses.fields(config) if f.name not in ("out", "resume")}
-    settings["data"] = [path if path == "demo" else _absolute(path) for path in config.data]
-    settings["weights"] = config.weights and _absolute(config.weights)
+    settings["data"] = [path if path == "demo" else os.path.abspath(path) for path in config.data]
+    settings["weights"] = config.weights and os.path.abspath(config.weights)
     return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
 
 
-def _absolute(path: Path | str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
-
-
 def _claim(config: TrainConfig) -> Run:
-    if config.out and not is_unused(Path(config.out).expanduser()):
+    if config.out and not is_unused(Path(config.out)):
         raise InputError(f"{config.out} is not empty; choose another --out, or carry on there with --resume")
     run = Run(output_folder(config.out, "train", config.data))
     write_file(run.config, yaml.safe_dump(_settings(config), sort_keys=False, allow_unicode=True))
@@ -80,8 +76,8 @@ def _resumed(asked: TrainConfig, run: Run) -> TrainConfig:
         run.config, **{name: getattr(asked, name) for name in _FREE_ON_RESUME if name in asked.given}
     )
     stored, wanted = (
-        _settings(config) | {"out": _absolute(run.folder)},
-        _settings(asked) | {"out": _absolute(asked.out or "")},
+        _settings(config) | {"out": os.path.abspath(run.folder)},
+        _settings(asked) | {"out": os.path.abspath(asked.out or "")},
     )
     if changed := [flag(name) for name in stored if name in asked.given and wanted[name] != stored[name]]:
         raise InputError(

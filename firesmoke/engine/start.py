@@ -37,7 +37,7 @@ class Start:
             card = read_header(checkpoint)[0]
             start = cls(card.description, card.box_loss, card.image_size, card, resumes=True)
         else:
-            earlier = read_header(Path(config.weights))[0] if config.weights else None
+            earlier = load_network(Path(config.weights))[1] if config.weights else None
             base, loss = (
                 (earlier.description, earlier.box_loss)
                 if earlier and not config.model

@@ -1,38 +1,28 @@
 """The training loop."""
 
-import copy
 import logging
 import math
 import time
 from contextlib import closing
-from dataclasses import replace
 
 from torch import Tensor
 
 from firesmoke.config import TrainConfig
 from firesmoke.data.augment import Strengths
-from firesmoke.data.frames import Frame
-from firesmoke.data.loader import Batch, Loader
+from firesmoke.data.loader import Loader
 from firesmoke.engine.checkpoint import load_checkpoint, save_checkpoint
 from firesmoke.engine.clock import Clock, Position
 from firesmoke.engine.learner import Learner
 from firesmoke.engine.monitor import Monitor
 from firesmoke.engine.ranks import Ranks, joined
 from firesmoke.engine.run import Run
-from firesmoke.engine.scoring import Pass, Scoring, detect
 from firesmoke.engine.start import Start
 from firesmoke.engine.stopping import deferred_signals
 from firesmoke.engine.training_data import prepare_data
+from firesmoke.engine.validation import Validator
 from firesmoke.errors import InputError, RunStoppedError
-from firesmoke.files import write_csv, write_json
-from firesmoke.inference.detector import Detector
-from firesmoke.inference.single import SingleDetector
-from firesmoke.inference.torch_runtime import TorchRuntime
+from firesmoke.files import write_csv
 from firesmoke.losses.criteria import PLAIN_IOU
-from firesmoke.models.network import Network
-from firesmoke.models.weights import load_network, non_finite, save_tensors
-from firesmoke.reports.drawing import draw_named
-from firesmoke.reports.pages import Gallery
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +48,12 @@ def run_training(config: TrainConfig, run: Run, started: float) -> None:
 
 class Trainer:
     def __init__(self, config: TrainConfig, run: Run, ranks: Ranks, started: float) -> None:
-        self.config, self.run, self.ranks, self.writes = config, run, ranks, ranks.rank == 0
+        self.config, self.run, self.ranks = config, run, ranks
         start = Start.plan(config, run.checkpoint if config.resume else None)
         if len(set(ranks.gather(start.resumes))) > 1:
             raise InputError(f"{run.folder}: every machine must see this folder to resume from it")
+        if start.image_size == 32 and config.batch_size == ranks.count:
+            raise InputError("batch norm needs more than one 32 px image; raise --batch-size or --image-size")
         self.data = prepare_data(config, start.image_size)
         network, self.card = start.build(config, self.data)
         self.learner = Learner(network, start.box_loss, config, ranks)
@@ -71,7 +63,7 @@ class Trainer:
         self.position = load_checkpoint(run.checkpoint, self.learner.parts) if start.resumes else Position()
         total = (config.epochs or DEFAULT_EPOCHS) * self.loader.steps_per_epoch
         self.clock = Clock(self.position, total, config.minutes, started, len(self.data.val) / config.batch_size)
-        self.best: tuple[Scoring, Detector] | None = None
+        self.validator = Validator(run, self.data, self.card, ranks, config.precision)
         self._unread_losses: list[dict[str, Tensor]] = []
         log.info(
             "Training %s parameters at %d px on %s in %s, into %s.",
@@ -84,7 +76,7 @@ class Trainer:
 
     def fit(self) -> None:
         position, saved_at = self.position, self.clock.elapsed()
-        monitor = Monitor(self.run.folder, self.config.tensorboard, self.writes)
+        monitor = Monitor(self.run.folder, self.config.tensorboard, self.ranks.is_first)
         with closing(monitor), deferred_signals() as signals:
             while position.progress < 1:
                 epoch_before = int(self.epoch)
@@ -162,67 +154,19 @@ class Trainer:
         }
         return row | {name if name == PLAIN_IOU else f"loss_{name}": total / count for name, total in sums.items()}
 
-    def _score(self, network: Network) -> tuple[Scoring, Detector]:
-        """Each rank detects in its own part of validation, and all score the whole."""
-        detector = SingleDetector(TorchRuntime(network, self.ranks.device, self.config.precision), self.card)
-        val, ranks = self.data.val, self.ranks
-        own = detect(detector, val[ranks.rank :: ranks.count], self.data.store.frame)
-        if own.unreadable:
-            raise InputError(f"{own.unreadable[0]}, though it could be read when the run began")
-        parts = ranks.gather(own.results)
-        results = [parts[index % ranks.count][index // ranks.count] for index in range(len(val))]
-        return Scoring(Pass(val, results, self.data.unreadable, own.seconds), self.data.classes, "val"), detector
-
     def _validate(self) -> dict[str, float | None]:
-        position, began, average = self.position, time.monotonic(), self.learner.average.network
-        self.ranks.share(average)
-        if broken := non_finite(average.state_dict()):
-            raise FloatingPointError(f"{broken[0]} is no longer finite")
-        scoring, detector = self._score(copy.deepcopy(average))
-        metrics = scoring.metrics(*scoring.chosen_threshold(), detector)
-        card = replace(self.card, threshold=scoring.outcomes.best_threshold())
-        paths = [self.run.last]
-        if (standing := [metrics["AP"] or 0, metrics["AP50"] or 0]) >= position.best:
-            position.best, self.best, paths = standing, (scoring, detector), [self.run.best, *paths]
-        for path in paths if self.writes else ():
-            save_tensors(path, average.state_dict(), card)
-        position.validated_at = position.progress
-        position.validation_seconds.append(time.monotonic() - began)
-        return {
-            name: metrics[name]
-            for name in ("AP", "AP50", "AP75", "precision", "recall", "false_alarm_rate", "threshold")
-        }
+        began = time.monotonic()
+        columns = self.validator.validate(self.learner.average.network, self.position)
+        self.position.validated_at = self.position.progress
+        self.position.validation_seconds.append(time.monotonic() - began)
+        return columns
 
     def _save(self) -> None:
         self._read_losses()
         self.position.seconds = self.clock.elapsed()
-        if self.writes:
-            save_checkpoint(self.run.checkpoint, self.learner.parts, self.position, self.card)
+        if self.ranks.is_first:
             write_csv(self.run.folder / "history.csv", self.position.history)
+            save_checkpoint(self.run.checkpoint, self.learner.parts, self.position, self.card)
 
     def report(self) -> None:
-        # After a resume, the best weights may stem from before it.
-        path = self.ranks.gather(self.run.best)[0]
-        scoring, detector = self.best or self._score(load_network(path)[0])
-        if not self.writes:
-            return
-        metrics = scoring.metrics(*scoring.chosen_threshold(), detector) | {"leaking_images": self.data.leaking}
-        if metrics["AP50"] is not None and metrics["AP50"] < 0.01:
-            log.warning(
-                "This model has learnt next to nothing: train for longer, and check the data with `firesmoke audit`."
-            )
-        self.run.metrics, self.run.unreadable = metrics, self.data.unreadable
-        write_csv(self.run.folder / "history.csv", self.position.history)
-        write_json(self.run.folder / "metrics.json", metrics)
-        gallery = batch_gallery(self.loader.batch(0, self._strengths(0)), self.data.classes)
-        title = f"{self.run.best} on {', '.join(map(str, self.config.data))}"
-        scoring.write_report(self.run.report, title, metrics, history=self.position.history, extra=[gallery])
-
-
-def batch_gallery(batch: Batch, classes: tuple[str, ...]) -> Gallery:
-    pictures = []
-    for index, pixels in enumerate(batch.images[:8]):
-        own = batch.image_of_box == index
-        names = [classes[label] for label in batch.labels[own]]
-        pictures.append((draw_named(pixels, Frame(pixels, (len(pixels),) * 2), batch.boxes[own], names), ""))
-    return Gallery("An augmented batch", "The first images that the network saw, with their labels.", pictures)
+        self.validator.report(self.config.data, self.position, self.loader.batch(0, self._strengths(0)))

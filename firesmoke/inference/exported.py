@@ -1,10 +1,8 @@
 """Running exports, without torch."""
 
-import importlib
 import threading
 from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,18 +11,10 @@ from firesmoke.boxes import Array
 from firesmoke.errors import InputError
 from firesmoke.inference.single import Runtime
 from firesmoke.models.card import METADATA_KEY, Card
-from firesmoke.registry import keep_libraries_offline
+from firesmoke.optional import optional_library
 from firesmoke.threads import core_count, is_worker
 
 OPENVINO_FILE = "model.xml"
-
-
-def optional_library(name: str, extra: str) -> ModuleType:
-    keep_libraries_offline()
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise InputError(f"this needs {error.name}, which firesmoke's `{extra}` extra installs") from None
 
 
 def to_planes(images: Array) -> Array:

@@ -12,7 +12,7 @@ from firesmoke.inference.detector import Detector
 from firesmoke.inference.ensemble import Ensemble
 from firesmoke.inference.exported import is_export, open_export
 from firesmoke.inference.single import SingleDetector
-from firesmoke.models.card import FORMAT_VERSION, check_version, read_header
+from firesmoke.models.card import FORMAT_VERSION, ULTRALYTICS_SUFFIX, check_version, read_header
 from firesmoke.schema import validated
 
 _FUSION_OPTIONS = ("fusion_rule", "fusion_iou", "fusion_weights")
@@ -39,7 +39,7 @@ class _Recipe:
 
 
 def load_detector(options: DetectorOptions) -> Detector:
-    members = [_open(Path(path).expanduser(), options) for path in options.weights]
+    members = [_open(Path(path), options) for path in options.weights]
     if not members:
         raise InputError("give at least one weights file")
     detector = members[0] if len(members) == 1 else Ensemble(members)
@@ -82,7 +82,8 @@ def _build(recipe: _Recipe, file: Path, options: DetectorOptions) -> Detector:
 def _open_model(path: Path, options: DetectorOptions, image_size: int | None) -> SingleDetector:
     if is_export(path):
         return SingleDetector(*open_export(path, options.device, options.precision), path, image_size)
-    read_header(path)  # refuses a wrong file before the second that torch takes to import
+    if path.suffix != ULTRALYTICS_SUFFIX:
+        read_header(path)  # refuses a wrong file before the second that torch takes to import
     try:
         from firesmoke.inference.torch_runtime import TorchRuntime
         from firesmoke.models.devices import choose_device

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from firesmoke.boxes import Array
 from firesmoke.models.blocks import Conv
-from firesmoke.models.devices import autocast, choose_dtype, reuse_freed_memory, to_input
+from firesmoke.models.devices import autocast, choose_dtype, to_input, tune_cpu
 from firesmoke.models.network import Network
 from firesmoke.threads import is_worker
 
@@ -48,10 +48,10 @@ class TorchRuntime:
         """Takes the network over: it is folded in place."""
         self.device, self.dtype = device, choose_dtype(device, precision, training=False)
         self.network = network.fold().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.batch_size = 1 if device.type == "cpu" else 16
+        self.batch_size = 1 if device.type == "cpu" else 8
         self._one_at_a_time = threading.Lock()
         if device.type == "cpu":
-            reuse_freed_memory()
+            tune_cpu(training=False)
             if torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"):
                 _fuse(self.network, self.dtype)
 

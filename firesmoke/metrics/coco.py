@@ -60,7 +60,7 @@ def _in_ranges(areas: Array, to_paper: Array) -> Array:
 def score(truth: Truth, found: Found, image_sizes: Array, class_count: int) -> Scores:
     """`image_sizes` is (images, 2). Tied scores are ranked by image, then in the order given."""
     found, ranks = rank_detections(found, class_count)
-    to_paper = PAPER_SIDE**2 / image_sizes.prod(1)
+    to_paper = PAPER_SIDE**2 / np.where(image_sizes > 0, image_sizes, np.nan).prod(1)  # an unknown size is in no range
     counted = _in_ranges(truth.areas, to_paper[truth.images]) & ~truth.ignored
     ignored = np.ascontiguousarray(~counted[_RANGE_OF_RULE].T)
     inside = _in_ranges(area(found.boxes), to_paper[found.images])

@@ -16,6 +16,7 @@ from firesmoke.schema import validated
 FORMAT_VERSION = 1
 # One key holds it all, since safetensors writes several in a random order.
 METADATA_KEY = "firesmoke"
+ULTRALYTICS_SUFFIX = ".pt"
 
 
 @dataclass(frozen=True)

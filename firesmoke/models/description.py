@@ -1,11 +1,12 @@
 """A network as independent switches, and the presets that name the papers' combinations."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from firesmoke.errors import InputError
 
-SCALES = ("n", "s", "m", "l", "x")
+Scale = Literal["n", "s", "m", "l", "x"]
+SCALES: tuple[Scale, ...] = get_args(Scale)
 BUILT_IN_PARTS = {"csp", "biformer", "se", "simam", "sppf", "sppfcspc"}
 
 
@@ -14,7 +15,7 @@ class Description:
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     family: Literal["yolov8", "yolov5"] = "yolov8"
-    scale: Literal["n", "s", "m", "l", "x"] = "n"
+    scale: Scale = "n"
     backbone: str = "csp"
     attention: tuple[str, ...] = ()
     neck_conv: Literal["conv", "gsconv"] = "conv"

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from firesmoke.boxes import Array
 from firesmoke.errors import InputError
+from firesmoke.threads import core_count
 
 
 def choose_device(name: str) -> torch.device:
@@ -41,9 +42,14 @@ def to_input(images: Array, device: torch.device, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(images).to(device, non_blocking=True).permute(0, 3, 1, 2).to(dtype).div_(255)
 
 
-def reuse_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the kernel: faulting it in again takes a third of a CPU step."""
+def tune_cpu(training: bool) -> None:
+    """Keep within a container's cores, and have glibc reuse freed tensors instead of returning them to the kernel.
+
+    Faulting their pages in again takes a third of a training step.
+    """
+    if torch.get_num_threads() > core_count():
+        torch.set_num_threads(core_count())
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, libc = -1, -4, ctypes.CDLL(None)
+        trim_threshold, mmap_threshold, mmap_max, libc = -1, -3, -4, ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)
+        libc.mallopt(*((mmap_max, 0) if training else (mmap_threshold, 32 << 20)))

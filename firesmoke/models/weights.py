@@ -9,18 +9,23 @@ from torch import Tensor
 
 from firesmoke.errors import InputError
 from firesmoke.files import write_file
-from firesmoke.models.card import METADATA_KEY, Card, read_header
+from firesmoke.models.card import METADATA_KEY, ULTRALYTICS_SUFFIX, Card, read_header
 from firesmoke.models.network import Network
+from firesmoke.models.ultralytics_file import import_network
 
 
 def non_finite(tensors: Mapping[str, Tensor]) -> list[str]:
     return [name for name, tensor in tensors.items() if not tensor.sum(dtype=torch.float32).isfinite()]
 
 
+def require_finite(tensors: Mapping[str, Tensor]) -> None:
+    if broken := non_finite(tensors):
+        raise FloatingPointError(f"{broken[0]} is no longer finite")
+
+
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], card: Card) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    if broken := non_finite(plain):
-        raise FloatingPointError(f"{broken[0]} is no longer finite")
+    require_finite(plain)
     write_file(path, safetensors.torch.save(plain, {METADATA_KEY: card.to_json()}))
 
 
@@ -30,6 +35,8 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def load_network(path: Path) -> tuple[Network, Card]:
+    if path.suffix == ULTRALYTICS_SUFFIX:
+        return import_network(path)
     card, shapes = read_header(path)
     try:
         # On the meta device nothing is allocated, but a researcher's block may need real values to build.

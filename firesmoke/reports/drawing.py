@@ -23,7 +23,7 @@ def class_colour(name: str) -> Colour:
 def draw_boxes(pixels: Array, boxes: Array, captions: Sequence[str], colours: Sequence[Colour]) -> None:
     """Draw in place, the first box on top."""
     height, width = pixels.shape[:2]
-    line = max(round(max(height, width) / 400), 1)
+    line = 1 + max(height, width) // 400
     scale = 0.25 + 0.12 * line
     for box, caption, colour in reversed(list(zip(boxes.round().astype(int).tolist(), captions, colours, strict=True))):
         cv2.rectangle(pixels, box[:2], box[2:], colour, line)

@@ -126,6 +126,7 @@ def test_clutter_is_ignored_and_classes_txt_names(tmp_path):
         "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnc: 2\nnames: ['fire', 'smoke']",
         "path: /home/someone/data\ntrain: train/images\nval: valid/images\ntest:\nnames:\n  1: smoke\n  0: no",
         "\ufefftrain: D:\\sets\\fire\\train\\images\r\nvalid: .\\valid\\images\\\r\nnames:\r\n\t- fire\r\n\t- Smoke",
+        "train:\xa0Train/Images\nval: VALID\nnames: [fire, smoke]",
         "train: [train]\nval: valid\nnames: {0: fire, 1: smoke}",
     ],
 )
@@ -281,3 +282,8 @@ def test_classes_are_dropped_and_renamed(tmp_path):
 def test_a_folder_called_test_does_not_drag_in_its_neighbours(tmp_path):
     build(tmp_path, {"test/a.jpg": None, "other/b.jpg": None, "other/b.txt": "nonsense"})
     assert summary(read_dataset(tmp_path / "test")) == {"test": {"a.jpg": []}}
+
+
+def test_spellings_of_one_class_are_one_class(tmp_path):
+    build(tmp_path, {"a.jpg": None, "a.txt": None, "classes.txt": "Fume\u0301e\xa0blanche\0\nfumée blanche"})
+    assert read_datasets([tmp_path])[0].classes == ("fumée blanche",)

@@ -69,7 +69,7 @@ def test_the_papers_recipes_train(file, few_scenes):
         ("train --data x --plugin no_such_plugin", "no_such_plugin"),
         ("train --config c.yaml", "c.yaml: unknown setting epoch, plugin"),
         ("train --resume nowhere", "no run to resume"),
-        ("predict c.yaml --weights best.pt", "best.pt: there is no such"),
+        ("predict c.yaml --weights best.onnx", "best.onnx: there is no such"),
         ("evaluate --data x", "either --weights"),
     ],
 )
@@ -105,10 +105,24 @@ def test_predict_keeps_outputs_apart_and_names_bad_files(smoke_run, scenes, tmp_
         assert np.abs(drawn - np.asarray(Image.open(source)))[min(y2, 191), x1:x2].mean() > 20
 
 
-def test_predict_never_draws_over_its_input(smoke_run, tmp_path):
-    before = picture(tmp_path / "images/a.jpg").read_bytes()
-    assert run("predict", tmp_path / "images", "--weights", smoke_run.best, "--out", tmp_path) == 2
-    assert (tmp_path / "images/a.jpg").read_bytes() == before
+def test_predict_never_draws_over_other_files(smoke_run, tmp_path):
+    before = picture(tmp_path / "drawn/a.jpg").read_bytes()
+    assert run("predict", tmp_path / "drawn", "--weights", smoke_run.best, "--out", tmp_path) == 2
+    assert (tmp_path / "drawn/a.jpg").read_bytes() == before
+
+
+@pytest.mark.parametrize("arguments", ["predict {} --weights w", "train --data {}", "evaluate --data x --weights {}"])
+def test_an_address_is_refused_without_its_secrets(arguments, capsys):
+    assert main(arguments.format("rtsp://me:secret@camera.test:554/secret?key=secret").split()) == 2
+    message = capsys.readouterr().err
+    assert "rtsp://camera.test:554 is an address" in message and "secret" not in message
+    assert not list(Path().iterdir())
+
+
+def test_results_stay_out_of_a_dataset_that_is_the_working_directory(few_scenes, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(few_scenes, tmp_path / "set"))
+    assert run("audit", ".") == 0
+    assert not Path("runs").exists() and (tmp_path / "runs/audit/audit.html").exists()
 
 
 def test_predict_threshold_and_classes(smoke_run, scenes):

@@ -9,7 +9,7 @@ from firesmoke.data.dataset import Sample
 from firesmoke.engine import EvaluateConfig, evaluate
 from firesmoke.engine.scoring import Pass, Scoring
 from firesmoke.metrics.coco import COCO_NAMES
-from tests.helpers import detections, write
+from tests.helpers import coco_json, detections, write
 
 
 def reference(truth_file, results_file, category=None):
@@ -143,3 +143,10 @@ def test_nothing_found_and_no_clear_images():
 def test_a_class_that_was_not_labelled_is_not_scored():
     result = scoring(([], [(*A, 0.9, 0)]), known=("smoke",))
     assert result.outcomes.at(0.1)["false_detections"] == 0
+
+
+def test_results_are_scored_without_images_or_their_sizes(tmp_path):
+    truth = write(tmp_path / "val.json", coco_json(images=[{"id": 1}]))
+    results = write(tmp_path / "r.json", [{"image_id": 1, "category_id": 1, "bbox": [60, 20, 80, 40], "score": 0.5}])
+    metrics = evaluate(EvaluateConfig(data=truth, detections=results))
+    assert [metrics[key] for key in ("AP", "APM", "AP50_large", "unreadable")] == [1, 1, None, []]

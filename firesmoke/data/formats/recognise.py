@@ -20,7 +20,7 @@ _ANNOTATION_NAME = re.compile(r"annot|instances|label|coco|train|val|test", re.I
 
 def read_dataset(source: str | Path, names: Sequence[str] = ()) -> Dataset:
     """Read a dataset's folder, a part of it, its YAML file or a COCO file. `names` serve YOLO labels that have none."""
-    path, source = os.path.abspath(os.path.expanduser(source)), str(source)
+    path, source = os.path.abspath(source), str(source)
     if not os.path.exists(path):
         raise InputError(f"{source}: there is no such file or folder")
     if path.lower().endswith((".yaml", ".yml")):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from firesmoke.boxes import Size, clip, sides
-from firesmoke.data.dataset import CategoryIds, Dataset, Findings, Sample
+from firesmoke.data.dataset import UNKNOWN_SIZE, CategoryIds, Dataset, Findings, Sample
 from firesmoke.data.formats.layout import SPLITS, Tree, stem
 from firesmoke.data.frames import UnreadableImageError, read_header, turn_boxes, turned_size
 from firesmoke.errors import InputError
@@ -47,7 +47,7 @@ class Collector:
     def frame_of_labels(self, image: str, split: str, declared: Size, where: str) -> tuple[Size, int] | None:
         """The upright size, and the orientation to undo if a label file's size shows unrotated pixels."""
         if (header := self.header(image, split)) is None:
-            return (declared, 1) if min(declared) > 0 else None
+            return (declared if min(declared) > 0 else UNKNOWN_SIZE), 1
         size, orientation = header
         if min(declared) <= 0 or declared == size:
             return size, 1
@@ -68,7 +68,9 @@ class Collector:
         sample = Sample(
             image, size, boxes, labels, label_orientation=turn, sequence=self.tree.sequence_of(image), **extra
         )
-        if len(boxes):
+        if size == UNKNOWN_SIZE and not exact:
+            return
+        if len(boxes) and size != UNKNOWN_SIZE:
             inside = clip(boxes, size)
             empty = sides(inside).min(1) <= 0
             self.findings.repairs["boxes reach past the image and are clipped"] += int((inside != boxes).any(1).sum())

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from firesmoke.data.formats.layout import Tree, split_named
+from firesmoke.data.formats.layout import Tree, spelling, split_named
 from firesmoke.data.formats.samples import Collector
 from firesmoke.data.frames import is_image
 from firesmoke.errors import InputError
@@ -31,7 +31,20 @@ def _locate(entry: str, settings: dict[str, Any], path: str) -> str | None:
     tails = [here.joinpath(*parts[start:]) for start in range(len(parts)) if ".." not in parts[start:]]
     stated = [here / base / entry, here / entry]
     ordered = [*tails[:1], *stated, *tails[1:]] if entry.startswith("..") else [*stated, *tails]
-    return next((os.path.abspath(candidate) for candidate in ordered if os.path.exists(candidate)), None)
+    return next(filter(None, (_on_disk(os.path.abspath(candidate)) for candidate in ordered)), None)
+
+
+def _on_disk(path: str) -> str | None:
+    """The path as the disk spells it: a file that was written on Windows may get the case wrong."""
+    parent, name = os.path.split(path)
+    if not name:
+        return path
+    try:
+        names = os.listdir(folder) if (folder := _on_disk(parent)) else []
+    except (OSError, ValueError):
+        return path if os.path.exists(path) else None
+    found = name if name in names else next((other for other in names if spelling(other) == spelling(name)), None)
+    return os.path.join(folder, found) if folder and found else None
 
 
 def dataset_root(path: str) -> str:
