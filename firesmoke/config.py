@@ -202,12 +202,17 @@ class PredictConfig(DetectorOptions):
     sources: Sequence[Location] = option((), "images, videos and folders, or `demo`", positional=True)
     classes: Sequence[str] = option((), "report only these classes")
     draw: bool = option(True, "write each image or video with its boxes")
+    draw_size: Count = option(
+        1920, "a JPEG over 2048 px is drawn at 1/2, 1/4 or 1/8 scale, if that keeps this long side"
+    )
     out: Location | None = option(None, "a folder for the results (default: runs/predict)")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.sources or not self.weights:
             raise InputError("give images, videos or folders, and then --weights FILE")
+        if not self.draw:
+            self.refuse(["draw_size"], "cannot go with --no-draw")
 
 
 @dataclass(kw_only=True)

@@ -1,11 +1,11 @@
 """What both sides' workers share. A worker runs one job in a fresh process and prints its result as JSON."""
 
 import json
-import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 THRESHOLD = 0.25
@@ -27,4 +27,6 @@ def one_by_one(count_boxes: Callable[[str], int], paths: Sequence[str]) -> dict[
 
 def serve(jobs: dict[str, Any]) -> None:
     result = jobs[sys.argv[1]](**json.loads(sys.argv[2])) or {}
-    print("\n" + json.dumps(result | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))
+    # Unlike getrusage's peak, this one does not start from the parent's.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    print("\n" + json.dumps(result | {"MB": int(peak) // 1024}))

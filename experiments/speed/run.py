@@ -89,6 +89,8 @@ def contests(options: argparse.Namespace) -> dict[str, tuple[str, dict[str, Entr
     for name, source in {"frames": work / "uav/train/images", "photos": work / "photos"}.items():
         table[f"{name}-drawn"] = "folder", both(source=source, draw=True)
         table[f"{name}-boxes"] = "folder", both(source=source, draw=False)
+    drawn = table["photos-drawn"][1]
+    drawn["firesmoke, full size"] = "ours", drawn["firesmoke"][1] | {"draw_size": 4000}
     table["evaluate"] = "evaluate", both(data=data, report=False)
     table["evaluate-report"] = "evaluate", both(data=data, report=True)
     table["export"] = (
@@ -128,7 +130,7 @@ def main() -> None:
         return Path(text).absolute()
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="contests whose names start so (default: all)")
+    parser.add_argument("only", nargs="*", help="the contests to run (default: all)")
     parser.add_argument("--peer", type=absolute, required=True, help="the Python of an environment with Ultralytics")
     parser.add_argument("--weights", type=absolute, required=True, help="a yolov8-n trained on uav")
     parser.add_argument("--smoke", type=absolute, required=True, help="a smoke-n trained on uav")
@@ -140,7 +142,7 @@ def main() -> None:
     if not (options.work / "ours-int8").exists():
         prepare(options)
     for name, (job, entries) in contests(options).items():
-        if name.startswith(tuple(options.only) or ""):
+        if not options.only or name in options.only:
             file = options.work / "results" / f"{name}.json"
             runs = json.loads(file.read_text()) if file.exists() else {entry: [] for entry in entries}
             while min(map(len, runs.values())) < options.rounds:

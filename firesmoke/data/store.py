@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import psutil
 from tqdm import tqdm
 
 from firesmoke.boxes import Array
@@ -12,17 +11,6 @@ from firesmoke.data.duplicates import signature
 from firesmoke.data.frames import Frame, UnreadableImageError, read_frame
 from firesmoke.data.letterbox import fitted_size, resize
 from firesmoke.threads import map_ahead
-
-
-def memory_budget(processes: int = 1) -> int:
-    """Half of the memory that is free now, within a container's limit."""
-    free = psutil.virtual_memory().available
-    try:
-        with open("/sys/fs/cgroup/memory.max") as limit:
-            free = min(free, int(limit.read()))
-    except (OSError, ValueError):  # no container, or no limit
-        pass
-    return free // 2 // processes
 
 
 class ImageStore:

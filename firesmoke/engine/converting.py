@@ -1,5 +1,6 @@
 """From a network to ONNX and OpenVINO files, in fp32 or INT8."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
@@ -107,7 +108,8 @@ def write_onnx(model: Any, path: Path, calibration: Sequence[Array]) -> None:
 
 def write_openvino(onnx_model: Any, folder: Path, calibration: Sequence[Array]) -> None:
     openvino = optional_library("openvino", "openvino")
-    model = openvino.Core().read_model(onnx_model.SerializeToString())
+    # Unlike read_model, this fuses SiLU into one operation, which INT8 convolutions can then absorb.
+    model = openvino.convert_model(io.BytesIO(onnx_model.SerializeToString()))
     if calibration:
         with _quiet():
             nncf = optional_library("nncf", "openvino")

@@ -13,7 +13,8 @@ from firesmoke.engine.optimiser import Optimiser, WeightAverage
 from firesmoke.engine.ranks import Ranks
 from firesmoke.losses.criteria import PLAIN_IOU, build_criterion
 from firesmoke.losses.targets import Targets
-from firesmoke.models.devices import autocast, choose_dtype, to_input, tune_cpu
+from firesmoke.memory import reuse_freed_memory
+from firesmoke.models.devices import autocast, choose_dtype, keep_to_available_cores, to_input
 from firesmoke.models.network import Network
 
 
@@ -22,7 +23,8 @@ class Learner:
         self.config, self.ranks, self.device = config, ranks, ranks.device
         self.dtype = choose_dtype(self.device, config.precision, training=True)
         if self.device.type == "cpu":
-            tune_cpu(training=True)
+            keep_to_available_cores()
+            reuse_freed_memory(any_size=True)
         self.network = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.criterion = build_criterion(network.head, box_loss, config.favour_small).to(self.device)
         self.optimiser = Optimiser(network, self.criterion, config, self.dtype)

@@ -50,7 +50,7 @@ def predict(config: PredictConfig) -> Prediction:
             raise InputError(f"{drawn} holds files that firesmoke did not draw; choose another --out")
         write_file(drawn / OUTPUT_MARK, "")
 
-    search = _Search(detector, classes, config.draw, result)
+    search = _Search(detector, classes, config.draw_size if config.draw else 0, result)
     total = None if any(is_video(source.path) for source in sources) else len(sources)
     with replacing(result.folder / "detections.jsonl") as file:
         for line in tqdm(search.lines(sources), total=total, unit="image", leave=False, disable=None):
@@ -66,7 +66,7 @@ def predict(config: PredictConfig) -> Prediction:
 class _Search:
     detector: Detector
     classes: tuple[str, ...]
-    draw: bool
+    draw_size: int  # 0 for no drawing
     result: Prediction
 
     def lines(self, sources: Iterable[Source]) -> Iterator[Line]:
@@ -79,7 +79,7 @@ class _Search:
     def _detect(self, frames: list[Frame]) -> list[tuple[Frame, Detections, Array | None]]:
         results = [found.named(self.classes) for found in self.detector.candidates(frames, self.result.threshold)]
         return [
-            (f, found, draw_detections(f, found) if self.draw else None)
+            (f, found, draw_detections(f, found) if self.draw_size else None)
             for f, found in zip(frames, results, strict=True)
         ]
 
@@ -87,7 +87,7 @@ class _Search:
         frames, lines = {}, []
         for source in sources:
             try:
-                frames[source] = read_frame(source.path, None if self.draw else self.detector.image_size)
+                frames[source] = read_frame(source.path, max(self.draw_size, self.detector.image_size))
             except UnreadableImageError as error:
                 self.result.unreadable.append(str(error))
         for source, (_, found, drawn) in zip(frames, self._detect(list(frames.values())), strict=True):
@@ -117,5 +117,5 @@ class _Search:
             "boxes": found.boxes.astype(float).round(3).tolist(),
             "scores": found.scores.astype(float).round(6).tolist(),
             "classes": found.classes.tolist(),
-            "drawn": f"{DRAWN_FOLDER}/{source.copy_name}" if self.draw else None,
+            "drawn": f"{DRAWN_FOLDER}/{source.copy_name}" if self.draw_size else None,
         }

@@ -13,8 +13,9 @@ from firesmoke.data.audit import count_tiny_boxes, find_leaks
 from firesmoke.data.dataset import Dataset, Sample
 from firesmoke.data.holdout import hold_out
 from firesmoke.data.reading import read_datasets, require_sound
-from firesmoke.data.store import ImageStore, memory_budget
+from firesmoke.data.store import ImageStore
 from firesmoke.errors import InputError, bullets
+from firesmoke.memory import memory_budget
 from firesmoke.reports.text import leak_note, tiny_note
 
 log = logging.getLogger(__name__)

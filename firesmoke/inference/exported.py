@@ -56,7 +56,7 @@ class OnnxRuntime:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         return self._library.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])
 
-    def __call__(self, images: Array) -> tuple[Array, Array]:
+    def __call__(self, images: Array, floor: float = 0) -> tuple[Array, Array]:
         boxes, scores = self._session(1 if is_worker() else core_count()).run(None, {"images": to_planes(images)})
         return boxes, scores
 
@@ -97,7 +97,7 @@ class OpenVinoRuntime:
             self._compiled[key] = self._core.compile_model(model, "CPU", settings)
         return key
 
-    def __call__(self, images: Array) -> tuple[Array, Array]:
+    def __call__(self, images: Array, floor: float = 0) -> tuple[Array, Array]:
         with self._lock:
             key = self._compile(images.shape, is_worker())
             idle = self._idle.setdefault(key, [])

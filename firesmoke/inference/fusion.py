@@ -85,11 +85,11 @@ def _running_states(boxes: Array, confidence: Array, leader: Array) -> tuple[Arr
     follows = leader[order[1:]] == leader[order[:-1]]
     replaced_at = np.full(len(boxes), len(boxes))
     replaced_at[order[:-1][follows]] = order[1:][follows]
-    sums = np.c_[boxes * confidence[:, None], confidence]
-    current = np.flatnonzero(leader == np.arange(len(boxes)))
-    while len(current := current[replaced_at[current] < len(boxes)]):
-        sums[replaced_at[current]] += sums[current]
-        current = replaced_at[current]
+    sums, grouped, reach = np.c_[boxes * confidence[:, None], confidence][order], leader[order], 1
+    while (same := grouped[reach:] == grouped[:-reach]).any():  # a cumulative sum within each cluster, by doubling
+        sums[reach:] += sums[:-reach] * same[:, None]
+        reach *= 2
+    sums[order] = sums.copy()
     return np.where((leader == np.arange(len(boxes)))[:, None], boxes, sums[:, :4] / sums[:, 4:]), replaced_at
 
 

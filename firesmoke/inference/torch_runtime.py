@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from firesmoke.boxes import Array
 from firesmoke.models.blocks import Conv
-from firesmoke.models.devices import autocast, choose_dtype, to_input, tune_cpu
+from firesmoke.models.devices import autocast, choose_dtype, keep_to_available_cores, to_input
 from firesmoke.models.network import Network
 from firesmoke.threads import is_worker
 
@@ -34,6 +34,8 @@ def _fuse(module: nn.Module, dtype: torch.dtype) -> None:
     for name, child in module.named_children():
         if type(child) is Conv:
             module.add_module(name, _FusedConv(child.conv, dtype))
+        elif type(child) in (nn.Linear, nn.Conv2d):
+            child.to(dtype)  # which autocast would otherwise do at each call
         else:
             _fuse(child, dtype)
 
@@ -51,21 +53,21 @@ class TorchRuntime:
         self.batch_size = 1 if device.type == "cpu" else 8
         self._one_at_a_time = threading.Lock()
         if device.type == "cpu":
-            tune_cpu(training=False)
+            keep_to_available_cores()
             if torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"):
                 _fuse(self.network, self.dtype)
 
-    def __call__(self, images: Array) -> tuple[Array, Array]:
+    def __call__(self, images: Array, floor: float = 0) -> tuple[Array, Array]:
         if self.device.type != "cpu":
             with self._one_at_a_time:
-                return self._run(images)
+                return self._run(images, 0)  # skipping cells would cost a GPU more waiting than it saves
         if is_worker() and torch.get_num_threads() > 1:
             _openmp().limit(limits=1)  # unlike torch.set_num_threads, this touches no other thread
-        return self._run(images)
+        return self._run(images, floor)
 
     @torch.inference_mode()
-    def _run(self, images: Array) -> tuple[Array, Array]:
+    def _run(self, images: Array, floor: float) -> tuple[Array, Array]:
         with autocast(self.device, self.dtype):
-            maps = self.network(to_input(images, self.device, self.dtype))
-        boxes, scores = self.network.head.decode(maps)
+            features = self.network.features(to_input(images, self.device, self.dtype))
+            boxes, scores = self.network.head.detect(features, floor)
         return boxes.cpu().numpy(), scores.cpu().numpy()

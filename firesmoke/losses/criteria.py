@@ -19,7 +19,9 @@ from firesmoke.losses.ranks import sum_over_ranks
 from firesmoke.losses.targets import Targets
 from firesmoke.losses.task_aligned import assign
 from firesmoke.losses.wise_iou import WiseIoU
-from firesmoke.models.heads import AnchorHead, DFLHead, Head, by_cell
+from firesmoke.models.anchor_head import AnchorHead
+from firesmoke.models.dfl_head import DFLHead
+from firesmoke.models.heads import Head, by_cell
 from firesmoke.registry import Factory, lookup
 
 BoxLoss = Callable[[Tensor, Tensor], Tensor]

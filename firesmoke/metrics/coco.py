@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from firesmoke.boxes import Array, area
-from firesmoke.metrics.matching import IOU_THRESHOLDS, Found, Truth, match, overlapping_pairs, rank_detections
+from firesmoke.metrics.matching import IOU_THRESHOLDS, Found, Truth, as_bits, match, overlapping_pairs, rank_detections
 
 RECALLS = np.linspace(0, 1, 101)
 PAPER_SIDE = 640
@@ -58,16 +58,15 @@ def _in_ranges(areas: Array, to_paper: Array) -> Array:
 
 
 def score(truth: Truth, found: Found, image_sizes: Array, class_count: int) -> Scores:
-    """`image_sizes` is (images, 2). Tied scores are ranked by image, then in the order given."""
+    """`image_sizes` is (images, 2). Tied scores keep the order given."""
     found, ranks = rank_detections(found, class_count)
     to_paper = PAPER_SIDE**2 / np.where(image_sizes > 0, image_sizes, np.nan).prod(1)  # an unknown size is in no range
     counted = _in_ranges(truth.areas, to_paper[truth.images]) & ~truth.ignored
-    ignored = np.ascontiguousarray(~counted[_RANGE_OF_RULE].T)
     inside = _in_ranges(area(found.boxes), to_paper[found.images])
 
     groups = (rows.images * class_count + rows.labels for rows in (truth, found))
-    rows, taken = match(overlapping_pairs(truth, found, *groups), ranks, truth.crowd, ignored, _THRESHOLD_OF_RULE)
-    taken = np.ascontiguousarray(taken.T)
+    pairs = overlapping_pairs(truth, found, *groups)
+    rows, taken, rules = match(pairs, ranks, truth.crowd, as_bits(counted[_RANGE_OF_RULE]), _THRESHOLD_OF_RULE)
 
     precision = np.full((class_count, len(_RANGE_OF_RULE), len(RECALLS)), np.nan)
     recall = np.full((class_count, len(_RANGE_OF_RULE), 3), np.nan)
@@ -79,15 +78,15 @@ def score(truth: Truth, found: Found, image_sizes: Array, class_count: int) -> S
         inside_so_far = inside[:, start:stop].cumsum(1, dtype=np.int32)
         for rule, size in enumerate(_RANGE_OF_RULE):
             if totals[size]:
-                matched = np.flatnonzero(taken[rule, own] >= 0)
-                at, is_hit = rows[own][matched], counted[size, taken[rule, own][matched]]
+                matched = np.flatnonzero(rules[own] & (1 << rule) != 0)
+                at, is_hit = rows[own][matched], counted[size, taken[own][matched]]
                 # False detections are those inside the size range that took no object.
                 false = (inside_so_far[size, at - start] - inside[size, at].cumsum())[is_hit]
                 precision[label, rule] = _read_curve(false, totals[size])
                 recall[label, rule] = [np.count_nonzero(ranks[at[is_hit]] < cap) / totals[size] for cap in (1, 10, 100)]
 
     at_half = np.full(len(ranks), -1)
-    at_half[rows] = taken[0]
+    at_half[rows[rules & 1 != 0]] = taken[rules & 1 != 0]
     return Scores(truth, found, at_half, precision, recall)
 
 

@@ -1,6 +1,7 @@
 """COCO's greedy matching, for all images, IoU thresholds and size ranges at once."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from firesmoke.boxes import Array, area, intersection
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MOST_PER_IMAGE = 100
-_PAIRS_AT_ONCE = 1 << 18
+_PAIRS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Truth:
 
 @dataclass(frozen=True)
 class Found:
-    """The detections of all images, one a row."""
+    """The detections of all images, one a row, image by image."""
 
     boxes: Array
     labels: Array
@@ -36,11 +37,22 @@ class Found:
         return Found(*(column.take(rows, 0) for column in vars(self).values()))
 
 
+def _stable_order(keys: Array) -> Array:
+    """A stable argsort of small integers. Sorting them with their positions attached is several times faster."""
+    return np.sort(keys * len(keys) + np.arange(len(keys))) % max(len(keys), 1)
+
+
+def _runs(keys: Array) -> list[slice]:
+    """The stretches of equal keys."""
+    return [slice(*ends) for ends in pairwise([*np.flatnonzero(np.diff(keys, prepend=-1)).tolist(), len(keys)])]
+
+
 def rank_detections(found: Found, class_count: int) -> tuple[Found, Array]:
     """Each image's best 100 of each class, by class and falling score, with their ranks within image and class."""
-    found = found.take(np.lexsort((found.images, -found.scores, found.labels)))
+    values, standing = np.unique(-found.scores, return_inverse=True)
+    found = found.take(_stable_order(found.labels * len(values) + standing))
     groups = found.images * class_count + found.labels
-    order, counts = np.argsort(groups, kind="stable"), np.bincount(groups)
+    order, counts = _stable_order(groups), np.bincount(groups)
     ranks = np.empty(len(order), int)
     ranks[order] = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
     kept = np.flatnonzero(ranks < MOST_PER_IMAGE)
@@ -67,28 +79,41 @@ def overlapping_pairs(truth: Truth, found: Found, truth_groups: Array, found_gro
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def match(
-    pairs: tuple[Array, ...], ranks: Array, crowd: Array, ignored: Array, thresholds: Array
-) -> tuple[Array, Array]:
-    """Match under several rules at once: rule r has `thresholds[r]` and ignores the objects `ignored[:, r]`.
+def as_bits(flags: Array) -> Array:
+    """(rules, N) booleans as N integers with a bit for each rule."""
+    bits = np.zeros(flags.shape[1], np.int64)
+    for rule, row in enumerate(flags):
+        bits |= row * np.int64(1 << rule)
+    return bits
 
-    Returns the detections that overlap anything (M,), ascending, and the object that each takes (M, rules), or -1.
-    Detections of one rank never compete, so the loop runs over ranks, at most 100 times.
+
+def match(pairs: tuple[Array, ...], ranks: Array, crowd: Array, counted: Array, thresholds: Array) -> tuple[Array, ...]:
+    """Match under up to 63 rules at once: rule r has `thresholds[r]`, and ignores objects whose `counted` lacks bit r.
+
+    Returns detection, object and rule bits of the matches, by detection. Detections of one rank never compete, so
+    each step serves all images, classes and rules.
     """
     detection, target, iou = pairs
-    order = np.lexsort((target, iou, detection, ranks[detection]))  # a detection's best object comes last
-    detection, target, iou = detection[order], target[order], iou[order]
-    rows = np.unique(detection)
-    taken = np.full((len(rows), len(thresholds)), -1, np.int32)
-    free = np.ones(ignored.shape, bool)
+    levels = np.unique(thresholds)
+    reached = as_bits(thresholds[:, None] <= levels)[np.searchsorted(levels, iou, "right") - 1]
 
-    for part in np.split(np.arange(len(order)), np.flatnonzero(np.diff(ranks[detection])) + 1) if len(order) else ():
-        objects, count = target[part], len(part)
-        is_first = np.diff(detection[part], prepend=-1) != 0
-        allowed = free[objects] & (iou[part, None] >= thresholds)
-        preference = (np.arange(1, count + 1, dtype=np.int32)[:, None] + np.int32(count) * ~ignored[objects]) * allowed
-        best = np.maximum.reduceat(preference, np.flatnonzero(is_first))
-        chosen = np.r_[-1, objects, objects].astype(np.int32)[best]
-        taken[np.searchsorted(rows, detection[part][is_first])] = chosen
-        free[objects] &= ~(allowed & (preference == best[is_first.cumsum() - 1])) | crowd[objects, None]
-    return rows, taken
+    # A detection tries its objects by falling overlap, and on a tie the later one first.
+    options, order = np.bincount(detection), np.arange(len(detection))
+    several = np.flatnonzero(options[detection] > 1)
+    order[several] = several[np.lexsort((-target[several], -iou[several], detection[several]))]
+    choice = np.arange(len(order)) - (options.cumsum() - options)[detection]
+    by_turn = _stable_order(ranks[detection] * options.max(initial=1) + choice)
+    order, choice = order[by_turn], choice[by_turn]
+
+    unmatched, free, won = np.full(len(ranks), -1), np.full(len(crowd), -1), np.zeros(len(order), np.int64)
+    for rank in _runs(ranks[detection[order]]):
+        for preferred in (0, -1):  # first the objects that count, then the ignored ones
+            for turn in _runs(choice[rank]):
+                own = order[rank][turn]
+                who, what = detection[own], target[own]
+                bits = reached[own] & (counted[what] ^ preferred) & unmatched[who] & free[what]
+                won[own] |= bits
+                unmatched[who] &= ~bits
+                free[what] &= ~(bits * ~crowd[what])
+    kept = np.flatnonzero(won)
+    return detection[kept], target[kept], won[kept]

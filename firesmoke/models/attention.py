@@ -59,7 +59,7 @@ class RoutingAttention(nn.Module):
         tokens = qkv.reshape(batch, side, rows, side, columns, 3 * width).transpose(2, 3)
         tokens = tokens.reshape(batch, side * side, rows * columns, 3 * width)
         query, key_value = tokens.split([width, 2 * width], -1)
-        picked = key_value.flatten(0, 1).index_select(0, self._route(query, key_value[..., :width]))
+        picked = key_value.contiguous().flatten(0, 1).index_select(0, self._route(query, key_value[..., :width]))
         heads = width // HEAD_WIDTH
         key, value = picked.reshape(batch * side * side, -1, 2 * heads, HEAD_WIDTH).transpose(1, 2).split(heads, 1)
         query = query.reshape(batch * side * side, -1, heads, HEAD_WIDTH).transpose(1, 2)

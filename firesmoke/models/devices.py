@@ -1,8 +1,5 @@
 """Choosing a device and its fastest safe precision."""
 
-import ctypes
-import platform
-
 import torch
 from torch import Tensor
 
@@ -42,14 +39,7 @@ def to_input(images: Array, device: torch.device, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(images).to(device, non_blocking=True).permute(0, 3, 1, 2).to(dtype).div_(255)
 
 
-def tune_cpu(training: bool) -> None:
-    """Keep within a container's cores, and have glibc reuse freed tensors instead of returning them to the kernel.
-
-    Faulting their pages in again takes a third of a training step.
-    """
+def keep_to_available_cores() -> None:
+    """torch counts the machine's cores, where a container may be allowed only a few."""
     if torch.get_num_threads() > core_count():
         torch.set_num_threads(core_count())
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, mmap_max, libc = -1, -3, -4, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(*((mmap_max, 0) if training else (mmap_threshold, 32 << 20)))

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from firesmoke.errors import InputError
+from firesmoke.models.anchor_head import AnchorHead
 from firesmoke.models.backbones import CSPBackbone
 from firesmoke.models.blocks import Conv
 from firesmoke.models.description import Description, preset
-from firesmoke.models.heads import AnchorHead, DFLHead, Head
+from firesmoke.models.dfl_head import DFLHead
+from firesmoke.models.heads import Head
 from firesmoke.models.necks import PathAggregation, build_context
 from firesmoke.registry import Factory, lookup
 

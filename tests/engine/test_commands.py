@@ -125,6 +125,12 @@ def test_results_stay_out_of_a_dataset_that_is_the_working_directory(few_scenes,
     assert not Path("runs").exists() and (tmp_path / "runs/audit/audit.html").exists()
 
 
+@pytest.mark.parametrize(("options", "size"), [([], (2000, 1125)), (["--draw-size", 4000], (4000, 2250))])
+def test_a_large_photo_is_drawn_smaller_unless_asked(options, size, smoke_run, tmp_path):
+    assert run("predict", picture(tmp_path / "a.jpg", (4000, 2250)), "--weights", smoke_run.best, *options) == 0
+    assert Image.open("runs/predict/drawn/a.jpg").size == size
+
+
 def test_predict_threshold_and_classes(smoke_run, scenes):
     assert (
         run(

@@ -114,3 +114,17 @@ def test_wrong_weights_files_are_refused(smoke_run, tmp_path):
     for content in (b"", b"PK\x03\x04 a pickle", smoke_run.best.read_bytes()[:-9], foreign):
         with pytest.raises(InputError, match=r"w\.safetensors"):
             Detector.load(write(path, content))
+
+
+@pytest.mark.parametrize("passing", [0, 1, 7, 40, 900])
+def test_skipping_weak_cells_changes_no_box(passing):
+    torch.manual_seed(passing)
+    head = build_model("yolov8-n", 2).head.requires_grad_(False)
+    features = [torch.randn(1, 64 << level, 48 >> level, 40 >> level) for level in range(3)]
+    for x in features:
+        x[:, :, 0, 0] *= 9  # so that cells at the edge pass
+        x[:, :, -2, -1] *= 9
+    boxes, scores = head.eval().decode(head(features))
+    floor = scores[0].amax(1).sort(descending=True).values[passing].item() + 1e-9
+    kept = scores.amax(2) >= floor
+    torch.testing.assert_close(head.detect(features, floor), (boxes[kept][None], scores[kept][None]))
