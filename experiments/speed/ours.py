@@ -7,17 +7,15 @@ from job import THRESHOLD, one_by_one, serve, timed
 from firesmoke import Detector, engine
 
 
-def epoch(data: str, size: int, out: str, **options: Any) -> dict[str, float]:
+def epoch(data: str, size: int, epochs: int, out: str, model: str = "yolov8-n", **options: Any) -> dict[str, float]:
+    """The last epoch, without validation."""
     from firesmoke.engine.trainer import Trainer
 
     steps, step = [], Trainer._step
     Trainer._step = lambda trainer: steps.append(timed(lambda: step(trainer))[0])
-    engine.train(
-        engine.TrainConfig(
-            data=[data], image_size=size, epochs=1, mosaic_off=0, out=out, **{"model": "yolov8-n"} | options
-        )
-    )
-    return {"seconds": sum(steps)}
+    settings = {"image_size": size, "epochs": epochs, "mosaic_off": 0, "validations": 1, "out": out}
+    engine.train(engine.TrainConfig(data=[data], model=model, **settings, **options))
+    return {"seconds": sum(steps[-len(steps) // epochs :])}
 
 
 def frame(weights: str, paths: list[str], out: str, **options: Any) -> dict[str, float]:

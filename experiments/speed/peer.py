@@ -48,14 +48,14 @@ def prepare(tensors: str, classes: list[str], data: str, out: str) -> None:
         YOLO(weights).export(imgsz=[384, 640], **options)
 
 
-def epoch(data: str, size: int, out: str, **options: Any) -> dict[str, float]:
+def epoch(data: str, size: int, epochs: int, out: str, **options: Any) -> dict[str, float]:
     model, marks = YOLO("yolov8n.yaml"), []
     for event in ("on_train_epoch_start", "on_train_epoch_end"):
         model.add_callback(event, lambda _: marks.append((time.perf_counter(), torch.get_num_threads())))
     model.train(
         data=data,
         imgsz=size,
-        epochs=1,
+        epochs=epochs,
         close_mosaic=0,
         pretrained=False,
         val=False,
@@ -63,8 +63,8 @@ def epoch(data: str, size: int, out: str, **options: Any) -> dict[str, float]:
         project=out,
         **options,
     )
-    assert marks[1][1] == CORES
-    return {"seconds": marks[1][0] - marks[0][0]}
+    assert marks[-1][1] == CORES
+    return {"seconds": marks[-1][0] - marks[-2][0]}
 
 
 def frame(weights: str, paths: list[str], out: str, **options: Any) -> dict[str, float]:

@@ -79,9 +79,12 @@ def contests(options: argparse.Namespace) -> dict[str, tuple[str, dict[str, Entr
         return worker, {"weights": work / name, "paths": paths} | extra
 
     table = {}
-    for size in (320, 640):
-        smoke = {"firesmoke, smoke-n": ("ours", {"data": data, "size": size, "model": "smoke-n"})}
-        table[f"epoch-{size}"] = "epoch", both(BEST | {"cache": "ram"}, trained=False, data=data, size=size) | smoke
+    for size, epochs in ((320, 2), (640, 1)):  # at 640 px, warming up is a negligible part of the first
+        smoke = {"firesmoke, smoke-n": ("ours", {"data": data, "size": size, "epochs": epochs, "model": "smoke-n"})}
+        table[f"epoch-{size}"] = (
+            "epoch",
+            both(BEST | {"cache": "ram"}, trained=False, data=data, size=size, epochs=epochs) | smoke,
+        )
     table["frame"] = (
         "frame",
         both(paths=paths) | {"firesmoke, smoke-n": ("ours", {"weights": options.smoke, "paths": paths})},

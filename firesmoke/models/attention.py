@@ -64,7 +64,8 @@ class RoutingAttention(nn.Module):
         key, value = picked.reshape(batch * side * side, -1, 2 * heads, HEAD_WIDTH).transpose(1, 2).split(heads, 1)
         query = query.reshape(batch * side * side, -1, heads, HEAD_WIDTH).transpose(1, 2)
         # Regions hold few tokens, and on those the fused kernels' backward pass is several times slower.
-        attended = (query * width**-0.5 @ key.transpose(2, 3)).softmax(-1) @ value
+        shares = (query * width**-0.5 @ key.contiguous().transpose(2, 3)).float().softmax(-1)
+        attended = shares.to(value.dtype) @ value
 
         attended = attended.transpose(1, 2).reshape(batch, side, side, rows, columns, width).transpose(2, 3)
         attended = attended.reshape(batch, side * rows, side * columns, width)
