@@ -73,6 +73,8 @@ def run_command(
         message, status = str(error), error.exit_status
     except OSError as error:
         message, status = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
+    except ModuleNotFoundError as error:
+        message, status = f"this needs {error.name}, which is not installed", 2
     except KeyboardInterrupt:
         message, status = "interrupted", 130
     else:

@@ -71,7 +71,7 @@ class Config:
             raise InputError(f"{path}: {error}") from None
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
-        if clashing := [flag(name) for name in names if name in self.given]:
+        if clashing := [flag(name) for name in names if getattr(self, name) != getattr(type(self), name)]:
             raise InputError(f"{', '.join(clashing)} {reason}")
 
 

@@ -10,8 +10,8 @@ from firesmoke.config import PredictConfig
 
 def run(config: PredictConfig) -> Sequence[str]:
     result = engine.predict(config)
-    found = ", ".join(f"{count:,} {name}" for name, count in result.boxes.items()) or "nothing"
-    print(f"Found {found} in {result.flagged:,} of {result.images:,} images, at threshold {result.threshold:.3f}.")
+    boxes = "".join(f"; {count:,} {name}" for name, count in result.boxes.items())
+    print(f"Detections in {result.flagged:,} of {result.images:,} images, at threshold {result.threshold:.3f}{boxes}.")
     print(f"Results: {result.folder}")
     return result.unreadable
 

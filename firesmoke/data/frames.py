@@ -108,17 +108,15 @@ def read_frame(picture: Picture, long_side: int | None = None) -> Frame:
 
 
 def _decode(image: Image.Image, source: str, long_side: int | None) -> Frame:
-    size, stored = image.size, image.size
+    # Pillow itself turns a TIFF.
+    size, orientation = image.size, 1 if image.format == "TIFF" else _orientation(image)
     if long_side and max(size) > LARGE_SIDE:
         # Reduced sides are rounded up, which would visibly stretch a side of few pixels.
         step = max(n for n in (1, 2, 4, 8) if max(size) >= n * long_side and min(size) >= 64 * (n // 2))
         image.draft(None, (size[0] // step, size[1] // step))
-        stored = image.size
     # Pillow would keep only the high byte of 16-bit colour, and with it little of a dim picture.
     is_deep_colour = bool(source) and image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", ""))
-    image.load()  # for TIFF this also turns the picture, and drops the tag
-    size = size if image.size == stored else image.size
-    orientation = _orientation(image)
+    image.load()
     plain = image if image.mode in ("RGB", "L", "F") or image.mode.startswith("I") else image.convert("RGB")
     values = _stretch(np.asarray(plain)) if plain.mode == "F" else np.asarray(plain)
     if is_deep_colour and (deep := cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_UNCHANGED)) is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from firesmoke.data.frames import is_image
+from firesmoke.data.frames import is_image, read_header
 from firesmoke.data.synthetic import demo_folder
 from firesmoke.data.video import is_video
 from firesmoke.errors import InputError
@@ -24,7 +24,7 @@ def find_sources(locations: Sequence[Path | str]) -> Iterator[Source]:
     """Copies keep their folders, and names that would still clash on some file system get a number."""
     uses: Counter[str] = Counter()
     for location in map(str, locations):
-        for path, parts in _files_at(location, keep_folder=len(locations) > 1):
+        for path, parts in _files_at(location, is_alone=len(locations) == 1):
             suffix = ".mp4" if is_video(path) else ".jpg"
             stem = "/".join(map(safe_name, parts)).removesuffix(suffix)
             while uses[key := (stem + suffix).casefold()]:
@@ -34,10 +34,12 @@ def find_sources(locations: Sequence[Path | str]) -> Iterator[Source]:
             yield Source(path, stem + suffix)
 
 
-def _files_at(location: str, keep_folder: bool) -> Iterator[tuple[str, list[str]]]:
-    if location == "demo" and not os.path.exists(location):
+def _files_at(location: str, is_alone: bool) -> Iterator[tuple[str, list[str]]]:
+    if location == "demo":
         location = str(demo_folder() / "val")
     if os.path.isfile(location):
+        if is_alone and not is_video(location):
+            read_header(location)  # with nothing else to process, a wrong file is a mistake and is refused at once
         yield location, [os.path.basename(location)]
         return
     if not os.path.isdir(location):
@@ -45,5 +47,5 @@ def _files_at(location: str, keep_folder: bool) -> Iterator[tuple[str, list[str]
     paths = [path for path in walk(location) if is_image(path) or is_video(path) or path.lower().endswith(_UNSUPPORTED)]
     if not paths:
         raise InputError(f"{location}: there are no images or videos in this folder")
-    top = [os.path.basename(os.path.abspath(location))] if keep_folder else []
+    top = [] if is_alone else [os.path.basename(os.path.abspath(location))]
     yield from ((path, top + os.path.relpath(path, location).split(os.sep)) for path in paths)

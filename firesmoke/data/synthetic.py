@@ -1,6 +1,7 @@
 """The synthetic scenes behind `--data demo`: drawn hills, flames and plumes. They show the tool, not real fire."""
 
 import atexit
+import logging
 import shutil
 import tempfile
 from functools import cache
@@ -11,6 +12,8 @@ import numpy as np
 from PIL import Image
 
 from firesmoke.boxes import Array
+
+log = logging.getLogger(__name__)
 
 CLASSES = ("fire", "smoke")
 WIDTH, HEIGHT = 256, 192
@@ -78,6 +81,8 @@ def write_scenes(folder: Path, counts: dict[str, int], seed: int = 0) -> Path:
 @cache
 def demo_folder() -> Path:
     """The demo set, drawn afresh into a temporary folder that lasts as long as the process."""
+    if Path("demo").exists():
+        log.warning("`demo` means the built-in synthetic scenes; write ./demo for the one in this folder.")
     folder = Path(tempfile.mkdtemp(prefix="firesmoke-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return write_scenes(folder / "demo", {"train": 192, "val": 48})

@@ -1,7 +1,9 @@
 """From a network to ONNX and OpenVINO files, in fp32 or INT8."""
 
+import copy
 import io
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +21,15 @@ from firesmoke.models.network import Network
 from firesmoke.optional import optional_library
 
 OPSET = 18
+# The layers that INT8 leaves in floating point, as patterns of their names: fastest first, most exact last.
+_SENSITIVE = r"biformer|attention|head\.(predict|\w+\.s\d+\.2)"
+FLOAT_LAYERS = (
+    _SENSITIVE,
+    f"{_SENSITIVE}|stem|stages.s4",
+    f"{_SENSITIVE}|stem|stages.s[48]|head|context",
+    f"{_SENSITIVE}|backbone|head|context",
+)
+_FLOAT_OPERATIONS = ["MatMul", "MVN", "Multiply", "Divide", "Subtract", "Power", "ReduceMean", "ReduceSum", "Sigmoid"]
 
 
 class _Decoding(nn.Module):
@@ -67,17 +78,22 @@ def to_onnx(network: Network, card: Card) -> Any:
     return model
 
 
-def _tail(outputs: Sequence[Any], inputs_of: Any, is_convolution: Any) -> list[Any]:
-    """The nodes after the last convolutions: the decoding, which must not be quantised."""
-    found, waiting = {}, list(outputs)
+def _decoding(model: Any) -> set[str]:
+    """The names of an OpenVINO model's operations after the last convolutions."""
+    found, waiting = set(), list(model.get_results())
     while waiting:
-        if not is_convolution(node := waiting.pop()) and node.name not in found:
-            found[node.name] = node
-            waiting += inputs_of(node)
-    return list(found.values())
+        node = waiting.pop()
+        if "Convolution" not in node.get_type_name() and node.get_friendly_name() not in found:
+            found.add(node.get_friendly_name())
+            waiting += [value.get_node() for value in node.input_values()]
+    return found
 
 
-def write_onnx(model: Any, path: Path, calibration: Sequence[Array]) -> None:
+def _float_convolutions(model: Any, layers: str) -> list[str]:
+    return [node.name for node in model.graph.node if node.op_type == "Conv" and re.search(layers, node.input[1])]
+
+
+def write_onnx(model: Any, path: Path, calibration: Sequence[Array], float_layers: str) -> None:
     if not calibration:
         path.write_bytes(model.SerializeToString())
         return
@@ -88,42 +104,34 @@ def write_onnx(model: Any, path: Path, calibration: Sequence[Array]) -> None:
         def get_next(self) -> dict[str, Array] | None:
             return next(feeds, None)
 
-    makers = {name: node for node in model.graph.node for name in node.output}
-    decoding = _tail(
-        [makers[output.name] for output in model.graph.output],
-        lambda node: [makers[name] for name in node.input if name in makers],
-        lambda node: node.op_type == "Conv",
-    )
     with _quiet():
         quantization.quantize_static(
-            model,
+            copy.deepcopy(model),
             path,
             Reader(),
             op_types_to_quantize=["Conv"],
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_exclude=[makers[name].name for node in decoding for name in node.input if name in makers],
+            nodes_to_exclude=_float_convolutions(model, float_layers),
         )
 
 
-def write_openvino(onnx_model: Any, folder: Path, calibration: Sequence[Array]) -> None:
+def write_openvino(onnx_model: Any, folder: Path, calibration: Sequence[Array], float_layers: str) -> None:
     openvino = optional_library("openvino", "openvino")
     # Unlike read_model, this fuses SiLU into one operation, which INT8 convolutions can then absorb.
     model = openvino.convert_model(io.BytesIO(onnx_model.SerializeToString()))
     if calibration:
         with _quiet():
             nncf = optional_library("nncf", "openvino")
-            decoding = _tail(
-                model.get_results(),
-                lambda node: [value.get_node() for value in node.input_values()],
-                lambda node: "Convolution" in node.get_type_name(),
-            )
+            convolutions = [f"{name}(/.*)?$" for name in _float_convolutions(onnx_model, float_layers)]
             model = nncf.quantize(
                 model,
                 nncf.Dataset(calibration, lambda image: to_planes(image[None])),
                 preset=nncf.QuantizationPreset.MIXED,
                 subset_size=len(calibration),
-                ignored_scope=nncf.IgnoredScope([node.get_friendly_name() for node in decoding], validate=False),
+                ignored_scope=nncf.IgnoredScope(
+                    sorted(_decoding(model)), convolutions, _FLOAT_OPERATIONS, validate=False
+                ),
             )
     model.set_rt_info(
         next(entry.value for entry in onnx_model.metadata_props if entry.key == METADATA_KEY), METADATA_KEY

@@ -1,5 +1,6 @@
 """The `export` job: convert, check against the source, and only then put the result in place."""
 
+import logging
 import os
 import statistics
 import sys
@@ -22,7 +23,7 @@ from firesmoke.data.letterbox import Letterbox
 from firesmoke.data.reading import read_datasets, require_sound
 from firesmoke.data.store import ImageStore
 from firesmoke.data.synthetic import draw_scene
-from firesmoke.engine.converting import to_onnx, write_onnx, write_openvino
+from firesmoke.engine.converting import FLOAT_LAYERS, to_onnx, write_onnx, write_openvino
 from firesmoke.engine.evaluation import as_seen_by, choose_split, score_split
 from firesmoke.errors import InputError, RunStoppedError
 from firesmoke.files import is_unused
@@ -31,6 +32,8 @@ from firesmoke.inference.exported import is_export
 from firesmoke.inference.single import SingleDetector
 from firesmoke.models.weights import load_network
 from firesmoke.reports.text import export_text
+
+log = logging.getLogger(__name__)
 
 BOX_TOLERANCE, SCORE_TOLERANCE = 0.1, 0.002  # in fp32; pixels at the input size
 AP_TOLERANCE, INT8_AP_TOLERANCE, RECALL_TOLERANCE = 0.002, 0.01, 0.01
@@ -53,10 +56,16 @@ def export(config: ExportConfig) -> dict[str, Any]:
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
         draft = Path(scratch, "model.onnx" if config.format == "onnx" else "model")
-        with redirect_stdout(sys.stderr):  # the converters print their progress
-            (write_onnx if config.format == "onnx" else write_openvino)(to_onnx(network, card), draft, calibration)
-        check = _check(config, source, draft, dataset)
-        if faults := _faults(check, config.int8):
+        graph, write = to_onnx(network, card), write_onnx if config.format == "onnx" else write_openvino
+        for attempt, float_layers in enumerate(FLOAT_LAYERS if config.int8 else [""]):
+            if attempt:
+                log.info("INT8 lost too much; trying again with more layers in floating point.")
+            with redirect_stdout(sys.stderr):  # the converters print their progress
+                write(graph, draft, calibration, float_layers)
+            check = _check(config, source, draft, dataset)
+            if not (faults := _faults(check, config.int8)):
+                break
+        else:
             raise RunStoppedError(f"nothing was written, because {' and '.join(faults)}.\n{export_text(check)}")
         if out.is_dir():
             for file in draft.iterdir():
@@ -79,7 +88,8 @@ def _dataset(config: ExportConfig, source: Detector) -> Dataset | None:
     require_sound([dataset])
     if (dataset := as_seen_by(source, dataset)).needs_holdout:
         hold_out(dataset)
-    choose_split(dataset, None)
+    if all(sample.is_clear for sample in dataset.splits[choose_split(dataset, None)]):
+        raise InputError(f"{dataset.source}: validation has no boxes to check an export on")
     return dataset
 
 
@@ -146,6 +156,4 @@ def _faults(check: dict[str, Any], int8: bool) -> list[str]:
             faults.append(f"AP falls by more than {tolerance}")
         if old["hits"] - new["hits"] > max(RECALL_TOLERANCE * old["objects"], 1):
             faults.append(f"recall at the stored threshold falls by more than {RECALL_TOLERANCE}")
-    elif int8:
-        faults.append("validation has no boxes to check INT8 on")
     return faults

@@ -69,7 +69,8 @@ def test_the_papers_recipes_train(file, few_scenes):
         ("train --data x --plugin no_such_plugin", "no_such_plugin"),
         ("train --config c.yaml", "c.yaml: unknown setting epoch, plugin"),
         ("train --resume nowhere", "no run to resume"),
-        ("predict c.yaml --weights best.onnx", "best.onnx: there is no such"),
+        ("predict demo --weights best.onnx", "best.onnx: there is no such"),
+        ("predict c.yaml --weights best.onnx", "c.yaml: empty, damaged, or not JPEG"),
         ("evaluate --data x", "either --weights"),
     ],
 )

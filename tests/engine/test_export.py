@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from firesmoke import Detector, InputError
 from firesmoke.cli import main
 from firesmoke.engine import EvaluateConfig, ExportConfig, converting, evaluate, export, exporting
 from firesmoke.errors import RunStoppedError
-from tests.helpers import write
+from tests.helpers import picture, write
 
 _graphs = {}
 
@@ -55,16 +56,18 @@ def test_int8_is_smaller_and_keeps_its_accuracy(format, out, smoke_run, scenes, 
     # On 32 images one box is worth more than the usual tolerance.
     monkeypatch.setattr(exporting, "INT8_AP_TOLERANCE", 0.04)
     monkeypatch.setattr(exporting, "RECALL_TOLERANCE", 0.08)
+    scenes = shutil.copytree(scenes, "mixed shapes")
+    write(picture(Path(scenes, "train/tall.jpg"), (100, 300)).with_suffix(".txt"), "")
     check = export(ExportConfig(weights=smoke_run.best, format=format, int8=True, data=scenes, out=out))
     assert evaluate(EvaluateConfig(data=scenes, weights=out))["AP"] == check["export"]["AP"]
     assert Path(out if format == "onnx" else f"{out}/model.bin").stat().st_size < 0.5 * smoke_run.best.stat().st_size
 
 
 def test_a_wrong_export_is_not_left_behind(wsb_run, scenes, monkeypatch):
-    def write_damaged(model, path, calibration):
+    def write_damaged(model, path, calibration, float_layers):
         kernel = next(tensor for tensor in model.graph.initializer if len(tensor.dims) == 4)
-        kernel.raw_data = np.flip(np.frombuffer(kernel.raw_data, np.float32)).tobytes()
-        converting.write_onnx(model, path, [])
+        kernel.raw_data = np.sort(np.frombuffer(kernel.raw_data, np.float32)).tobytes()
+        converting.write_onnx(model, path, [], "")
 
     monkeypatch.setattr(exporting, "write_onnx", write_damaged)
     with pytest.raises(RunStoppedError, match="differs by more than"):
@@ -72,6 +75,18 @@ def test_a_wrong_export_is_not_left_behind(wsb_run, scenes, monkeypatch):
     with pytest.raises(RunStoppedError, match=r"AP falls.* and recall"):
         export(ExportConfig(weights=wsb_run.best, out="model.onnx", int8=True, data=scenes))
     assert list(Path().iterdir()) == []
+
+
+def test_int8_keeps_more_in_floating_point_until_it_passes(wsb_run, scenes, monkeypatch):
+    tried = []
+    monkeypatch.setattr(exporting, "_faults", lambda *_: ["too lossy"] * (len(tried) < 2))
+    monkeypatch.setattr(exporting, "write_onnx", lambda *given: (tried.append(given[3]), converting.write_onnx(*given)))
+    export(ExportConfig(weights=wsb_run.best, out="model.onnx", int8=True, data=scenes))
+    quantised = [
+        tensor.name for tensor in onnx.load("model.onnx").graph.initializer if "weight_quantized" in tensor.name
+    ]
+    assert tried == list(converting.FLOAT_LAYERS[:2])
+    assert quantised and not any("stem" in name or "head" in name for name in quantised)
 
 
 def test_export_overwrites_nothing_else(wsb_run):
