@@ -28,8 +28,9 @@ Precision = Literal["auto", "fp32"]
 
 def _local(location: Path | str) -> Path | str:
     """The path with `~` expanded. An address is refused without the parts of it that may be secret."""
-    if address := re.match(r"(\w{2,}):/+(?:[^?#]*@)?([\w.-]*(?::\d+(?=/|$))?)", str(location)):
-        raise InputError(f"{address[1]}://{address[2]} is an address; give a file or folder")
+    if address := re.match(r"(\w{2,}):/+([^/?#]*)(.*)", str(location), re.DOTALL):
+        host = "..." if "@" in address[3] else address[2].rpartition("@")[2]  # a password may hold a slash
+        raise InputError(f"{address[1]}://{host} is an address; give a file or folder")
     return type(location)(os.path.expanduser(location))
 
 
@@ -43,7 +44,7 @@ def flag(name: str) -> str:
 
 @dataclass(kw_only=True)
 class Config:
-    """Checks its values. `given` names the ones that the user set, which must be used or refused."""
+    """Checks its values. `given` names the ones that the user set."""
 
     def __new__(cls, **values: Any) -> Self:
         known = {field.name for field in dataclasses.fields(cls)}
@@ -65,6 +66,8 @@ class Config:
     @classmethod
     def from_yaml(cls, path: Path, **overrides: Any) -> Self:
         values = {key.replace("-", "_"): value for key, value in read_yaml(path).items()}
+        if overrides.keys() & (lengths := {"epochs", "minutes"}):  # either flag replaces the file's length
+            values = {key: value for key, value in values.items() if key not in lengths}
         try:
             return cls(**values | overrides)
         except InputError as error:

@@ -71,7 +71,7 @@ class _PlainLoader(yaml.BaseLoader):
 def read_yaml(path: str | Path) -> dict[str, Any]:
     """A YAML mapping whose scalars are text or None."""
     try:
-        content = yaml.load(read_text(path).replace("\xa0", " ").expandtabs(4), _PlainLoader)
+        content = yaml.load(read_text(path).replace(":\xa0", ": ").expandtabs(4), _PlainLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}:{line}: broken YAML: {error.problem}") from None

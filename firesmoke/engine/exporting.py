@@ -2,41 +2,29 @@
 
 import logging
 import os
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from firesmoke.boxes import Array
 from firesmoke.config import ExportConfig
 from firesmoke.data.dataset import Dataset
-from firesmoke.data.frames import read_frame
 from firesmoke.data.holdout import hold_out
-from firesmoke.data.letterbox import Letterbox
 from firesmoke.data.reading import read_datasets, require_sound
-from firesmoke.data.store import ImageStore
-from firesmoke.data.synthetic import draw_scene
 from firesmoke.engine.converting import FLOAT_LAYERS, to_onnx, write_onnx, write_openvino
-from firesmoke.engine.evaluation import as_seen_by, choose_split, score_split
+from firesmoke.engine.evaluation import as_seen_by, choose_split
+from firesmoke.engine.export_check import check_export, find_faults, load_on_cpu, network_inputs
 from firesmoke.errors import InputError, RunStoppedError
 from firesmoke.files import is_unused
 from firesmoke.inference.detector import Detector
 from firesmoke.inference.exported import is_export
-from firesmoke.inference.single import SingleDetector
 from firesmoke.models.weights import load_network
 from firesmoke.reports.text import export_text
 
 log = logging.getLogger(__name__)
 
-BOX_TOLERANCE, SCORE_TOLERANCE = 0.1, 0.002  # in fp32; pixels at the input size
-AP_TOLERANCE, INT8_AP_TOLERANCE, RECALL_TOLERANCE = 0.002, 0.01, 0.01
 _CALIBRATION_IMAGES = 128
 
 
@@ -48,10 +36,10 @@ def export(config: ExportConfig) -> dict[str, Any]:
     if not is_unused(out) and not (is_export(out) and out.is_dir() == (config.format == "openvino")):
         raise InputError(f"{out} exists and is not an earlier export; choose another --out")
     network, card = load_network(Path(config.weights))
-    source = _load(config.weights, "fp32", config.image_size)
+    source = load_on_cpu(config.weights, "fp32", config.image_size)
     card = replace(card, image_size=source.image_size, gflops=source.gflops)
     dataset = _dataset(config, source)
-    calibration = _canvases(dataset, card.image_size, _CALIBRATION_IMAGES) if dataset and config.int8 else []
+    calibration = network_inputs(dataset, card.image_size, _CALIBRATION_IMAGES) if dataset and config.int8 else []
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
@@ -62,8 +50,8 @@ def export(config: ExportConfig) -> dict[str, Any]:
                 log.info("INT8 lost too much; trying again with more layers in floating point.")
             with redirect_stdout(sys.stderr):  # the converters print their progress
                 write(graph, draft, calibration, float_layers)
-            check = _check(config, source, draft, dataset)
-            if not (faults := _faults(check, config.int8)):
+            check = check_export(config, source, draft, dataset)
+            if not (faults := find_faults(check, config.int8)):
                 break
         else:
             raise RunStoppedError(f"nothing was written, because {' and '.join(faults)}.\n{export_text(check)}")
@@ -73,12 +61,6 @@ def export(config: ExportConfig) -> dict[str, Any]:
         else:
             os.replace(draft, out)
     return check
-
-
-def _load(path: Path | str, precision: str, image_size: int | None = None) -> SingleDetector:
-    detector = Detector.load(path, device="cpu", precision=precision, image_size=image_size)
-    assert isinstance(detector, SingleDetector)
-    return detector
 
 
 def _dataset(config: ExportConfig, source: Detector) -> Dataset | None:
@@ -91,69 +73,3 @@ def _dataset(config: ExportConfig, source: Detector) -> Dataset | None:
     if all(sample.is_clear for sample in dataset.splits[choose_split(dataset, None)]):
         raise InputError(f"{dataset.source}: validation has no boxes to check an export on")
     return dataset
-
-
-def _canvas(pixels: Array, image_size: int) -> Array:
-    return Letterbox.plan(read_frame(pixels).size, image_size).apply(pixels)
-
-
-def _canvases(dataset: Dataset, image_size: int, count: int) -> list[Array]:
-    """Network inputs from the training split, so that calibration does not see the images that check it."""
-    samples = dataset.splits.get("train") or list(dataset)
-    samples = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[:count]]
-    store = ImageStore(image_size, budget=sys.maxsize)
-    store.scan(samples)
-    if not (readable := store.readable(samples)):
-        raise InputError(f"{dataset.source}: none of its images can be read")
-    return [_canvas(store.pixels(sample), image_size) for sample in readable]
-
-
-def _check(config: ExportConfig, source: SingleDetector, draft: Path, dataset: Dataset | None) -> dict[str, Any]:
-    size, rng = source.image_size, np.random.default_rng(0)
-    scenes = [draw_scene(rng)[0] for _ in range(8)]
-    images = [_canvas(np.array(crop), size) for scene in scenes for crop in (scene, scene[:, :100])]
-    images += _canvases(dataset, size, 16) if dataset else []
-    as_run = _load(draft, "auto")
-    exported = as_run if config.int8 else _load(draft, "fp32")
-
-    check: dict[str, Any] = {"images": len(images), **_differences(source, exported, images), "unreadable": []}
-    if dataset:
-        for name, detector in (("source", source), ("export", exported)):
-            scoring = score_split(detector, dataset, choose_split(dataset, None))
-            check[name] = scoring.metrics(source.threshold, "stored", detector)
-        check["unreadable"] = check["source"]["unreadable"]
-    speeds = (_milliseconds(detector, images[0]) for detector in (_load(config.weights, "auto", size), as_run))
-    return check | dict(zip(("source_ms", "export_ms"), speeds, strict=True))
-
-
-def _differences(source: SingleDetector, exported: SingleDetector, images: Sequence[Array]) -> dict[str, float]:
-    """Compared before NMS, where a tie cannot pick another box: every score, and each image's 50 best boxes."""
-    box_gaps, score_gaps = [], []
-    for image in images:
-        (boxes, scores), (new_boxes, new_scores) = (d.runtime(image[None]) for d in (source, exported))
-        best = np.argsort(-scores[0].max(1))[:50]
-        box_gaps.append(np.abs(boxes - new_boxes)[0, best].max())
-        score_gaps.append(np.abs(scores - new_scores).max())
-    return {"box_difference": float(np.max(box_gaps)), "score_difference": float(np.max(score_gaps))}
-
-
-def _milliseconds(detector: Detector, image: Array) -> float:
-    times = []
-    for _ in range(15):
-        started = time.perf_counter()
-        detector(image)
-        times.append(1000 * (time.perf_counter() - started))
-    return statistics.median(times)
-
-
-def _faults(check: dict[str, Any], int8: bool) -> list[str]:
-    faults = []
-    if not int8 and not (check["box_difference"] <= BOX_TOLERANCE and check["score_difference"] <= SCORE_TOLERANCE):
-        faults.append(f"the export differs by more than {BOX_TOLERANCE} px or {SCORE_TOLERANCE} of score")
-    if "source" in check and (old := check["source"])["objects"]:
-        new, tolerance = check["export"], INT8_AP_TOLERANCE if int8 else AP_TOLERANCE
-        if old["AP"] - new["AP"] > tolerance:
-            faults.append(f"AP falls by more than {tolerance}")
-        if old["hits"] - new["hits"] > max(RECALL_TOLERANCE * old["objects"], 1):
-            faults.append(f"recall at the stored threshold falls by more than {RECALL_TOLERANCE}")
-    return faults

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from firesmoke.config import TrainConfig
 from firesmoke.data.loader import Batch
-from firesmoke.engine.optimiser import Optimiser, WeightAverage
+from firesmoke.engine.average import WeightAverage
+from firesmoke.engine.optimiser import Optimiser
 from firesmoke.engine.ranks import Ranks
 from firesmoke.losses.criteria import PLAIN_IOU, build_criterion
 from firesmoke.losses.targets import Targets

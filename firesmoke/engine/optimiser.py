@@ -1,8 +1,6 @@
-"""The optimiser, its schedule and the weight average."""
+"""The optimiser and its schedule."""
 
-import copy
-import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +11,17 @@ from firesmoke.models.network import Network
 
 _PEAK_RATES = {"muon": 0.006, "adamw": 0.001, "sgd": 0.01}
 _MOMENTUM = 0.937
+
+
+class _Together:
+    """Several optimisers as one, so that an fp16 overflow in any of them makes the loss scaler skip them all."""
+
+    def __init__(self, parts: list[torch.optim.Optimizer]) -> None:
+        self.parts, self.param_groups = parts, [group for part in parts for group in part.param_groups]
+
+    def step(self) -> None:
+        for part in self.parts:
+            part.step()
 
 
 class Optimiser:
@@ -64,18 +73,17 @@ class Optimiser:
 
     def step(self, progress: float) -> None:
         coldness = 1 - self.warmth(progress)
-        for part in self.parts:
-            for group in part.param_groups:
-                group["lr"] = self.rate(progress)
-                if self.config.optimizer == "sgd":  # the reference recipe's warm-up
-                    group["momentum"] = _MOMENTUM + coldness * (0.8 - _MOMENTUM)
-                    group["lr"] += 0.1 * coldness * group.get("is_bias", False)
-            self.scaler.unscale_(part)
+        for group in (together := _Together(self.parts)).param_groups:
+            group["lr"] = self.rate(progress)
+            if self.config.optimizer == "sgd":  # the reference recipe's warm-up
+                group["momentum"] = _MOMENTUM + coldness * (0.8 - _MOMENTUM)
+                group["lr"] += 0.1 * coldness * group.get("is_bias", False)
+        self.scaler.unscale_(cast(torch.optim.Optimizer, together))
         nn.utils.clip_grad_norm_(self.parameters, self.config.clip, foreach=True)
-        for part in self.parts:
-            self.scaler.step(part)
-            part.zero_grad()
+        self.scaler.step(cast(torch.optim.Optimizer, together))
         self.scaler.update()
+        for part in self.parts:
+            part.zero_grad()
 
     def state_dict(self) -> dict[str, Tensor]:
         tensors = {
@@ -100,20 +108,3 @@ class Optimiser:
                         torch.empty_like(like).copy_(value) if value.ndim else value
                     )
             part.load_state_dict(part.state_dict() | {"state": state})
-
-
-class WeightAverage:
-    """A moving average of the weights and batch-norm statistics: the network that is validated and saved."""
-
-    def __init__(self, network: Network, kind: str) -> None:
-        self.network, self.kind = copy.deepcopy(network).eval().requires_grad_(False), kind
-        self._own, self._live = (
-            [t for t in n.state_dict().values() if t.is_floating_point()] for n in (self.network, network)
-        )
-
-    def update(self, updates: int) -> None:
-        # `scaled` spans the last 3% of the steps so far, however long the run.
-        share = (
-            1 / (1 + 0.03 * (updates - 1)) if self.kind == "scaled" else 1 - 0.9999 * (1 - math.exp(-updates / 2000))
-        )
-        torch._foreach_lerp_(self._own, self._live, share)

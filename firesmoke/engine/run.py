@@ -31,6 +31,7 @@ class Run:
 
 def train(config: TrainConfig) -> Run:
     started, is_first = time.monotonic(), os.environ.get("RANK", "0") == "0"
+    had_folder = bool(config.out and os.path.exists(config.out))
     if config.resume:
         run = Run(Path(config.resume))
         config = _resumed(config, run)
@@ -44,7 +45,7 @@ def train(config: TrainConfig) -> Run:
     except InputError:
         if is_first and not config.resume and not run.checkpoint.exists():
             run.config.unlink()  # the corrected command may use the same --out
-            if not any(run.folder.iterdir()):
+            if not had_folder and not any(run.folder.iterdir()):
                 run.folder.rmdir()
         raise
     except OSError as error:
@@ -75,10 +76,8 @@ def _resumed(asked: TrainConfig, run: Run) -> TrainConfig:
     config = TrainConfig.from_yaml(
         run.config, **{name: getattr(asked, name) for name in _FREE_ON_RESUME if name in asked.given}
     )
-    stored, wanted = (
-        _settings(config) | {"out": os.path.abspath(run.folder)},
-        _settings(asked) | {"out": os.path.abspath(asked.out or "")},
-    )
+    stored = _settings(config) | {"out": os.path.abspath(run.folder)}
+    wanted = _settings(asked) | {"out": os.path.abspath(asked.out or "")}
     if changed := [flag(name) for name in stored if name in asked.given and wanted[name] != stored[name]]:
         raise InputError(
             f"a resumed run keeps its settings, so {', '.join(changed)} cannot change; "

@@ -33,22 +33,19 @@ class Start:
     @classmethod
     def plan(cls, config: TrainConfig, checkpoint: Path | None) -> "Start":
         """Settle the network, and refuse a senseless one, before any data is read."""
-        if checkpoint and checkpoint.exists():
-            card = read_header(checkpoint)[0]
-            start = cls(card.description, card.box_loss, card.image_size, card, resumes=True)
+        resumes = checkpoint is not None and checkpoint.exists()
+        if checkpoint and resumes:
+            earlier: Card | None = read_header(checkpoint)[0]
         else:
             earlier = load_network(Path(config.weights))[1] if config.weights else None
-            base, loss = (
-                (earlier.description, earlier.box_loss)
-                if earlier and not config.model
-                else preset(config.model or DEFAULT_MODEL)
-            )
-            size = earlier.image_size if earlier else DEMO_SIZE if config.data == ("demo",) else DEFAULT_SIZE
-            start = cls(
-                base.switched(**config.switches), config.box_loss or loss, config.image_size or size, earlier, False
-            )
-        lookup("box_loss", start.box_loss, BOX_LOSSES)
-        return start
+        description, box_loss = preset(config.model or DEFAULT_MODEL)
+        size = DEMO_SIZE if config.data == ("demo",) else DEFAULT_SIZE
+        if earlier:
+            size = earlier.image_size
+            if resumes or not config.model:
+                description, box_loss = earlier.description, earlier.box_loss
+        lookup("box_loss", box_loss := config.box_loss or box_loss, BOX_LOSSES)
+        return cls(description.switched(**config.switches), box_loss, config.image_size or size, earlier, resumes)
 
     def build(self, config: TrainConfig, data: TrainingData) -> tuple[Network, Card]:
         torch.manual_seed(config.seed)
@@ -60,10 +57,15 @@ class Start:
         if config.weights:
             _transfer(Path(config.weights), network, data.classes)
         network.head.fit_priors(data.box_sides(), np.random.default_rng(config.seed))
-        held_out = tuple(dict.fromkeys([*data.held_out, *(self.earlier.held_out if self.earlier else ())]))
-        cost = count_parameters(network), count_gflops(network, self.image_size)
         return network, Card(
-            self.description, self.box_loss, data.classes, self.image_size, network.head.nms_iou, *cost, None, held_out
+            description=self.description,
+            box_loss=self.box_loss,
+            classes=data.classes,
+            image_size=self.image_size,
+            nms_iou=network.head.nms_iou,
+            parameters=count_parameters(network),
+            gflops=count_gflops(network, self.image_size),
+            held_out=tuple(dict.fromkeys([*data.held_out, *(self.earlier.held_out if self.earlier else ())])),
         )
 
 

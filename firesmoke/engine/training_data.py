@@ -77,8 +77,8 @@ def prepare_data(config: TrainConfig, image_size: int) -> TrainingData:
         log.warning("Validation has no boxes, so it gives no AP and no threshold.")
 
     log.info("%d training and %d validation images of %s.", len(train), len(val), ", ".join(classes))
-    if leaks := find_leaks(val, train, store):
-        log.warning(leak_note(leaks, len(val), "validation", "training"))
+    leaks = find_leaks(val, train, store)
+    log.log(logging.WARNING if leaks else logging.INFO, leak_note(leaks, len(val), "validation", "training"))
     if tiny := count_tiny_boxes(train, image_size):
         log.warning(tiny_note(tiny, image_size))
     return TrainingData(classes, train, val, store, held_out, len(leaks), unreadable)

@@ -73,7 +73,7 @@ def audit_notes(findings: Mapping[str, Any]) -> list[str]:
         notes.append(tiny_note(tiny, findings["image_size"]))
     for pair, leaks in findings["leaks"].items():
         later, earlier = pair.split(" in ")
-        notes += [leak_note(leaks, findings["splits"][later]["images"], later, earlier)] if leaks else []
+        notes.append(leak_note(leaks, findings["splits"][later]["images"], later, earlier))
     return notes
 
 
@@ -82,6 +82,8 @@ def tiny_note(count: int, image_size: int) -> str:
 
 
 def leak_note(leaks: Sequence[Mapping[str, Any]], images: int, later: str, earlier: str) -> str:
+    if not leaks:
+        return f"No {later} image was found to leak from {earlier}."
     same = sum(leak["duplicate"] for leak in leaks)
     return (
         f"{len(leaks):,} of {images:,} {later} images ({len(leaks) / images:.0%}) leak from {earlier}, "

@@ -201,6 +201,14 @@ def test_a_missing_label_file_is_clear_only_without_empty_ones(tmp_path):
     assert dataset.findings.unlabelled == {"val": 1, "test": 1}
 
 
+@pytest.mark.parametrize("names_at", ["classes.txt", "val/classes.txt"])
+def test_a_part_counts_only_its_own_unlabelled_images(names_at, tmp_path):
+    for split in ("train", "val"):
+        build(tmp_path / split, {"a.jpg": None, "a.txt": "", "b.jpg": None})
+    write(tmp_path / names_at, "fire")
+    assert read_dataset(tmp_path / "val").findings.unlabelled == {"val": 1}
+
+
 def test_every_fault_is_listed_and_makes_no_negative(tmp_path):
     rows = [
         f"1.5 {ROW}",

@@ -37,9 +37,11 @@ assert not {{"torch", "matplotlib", "cv2"}} & sys.modules.keys()"""
 
 def test_flags_win_over_the_config_file(tmp_path):
     file = write(
-        tmp_path / "c.yaml", "\ufeffdata: my set\r\nimage-size: 320\r\nlr: 1e-3\r\nclasses: [no, 007]\r\nseed: 1\r\n"
+        tmp_path / "c.yaml",
+        "\ufeffdata: my set\r\nimage-size: 320\r\nlr: 1e-3\r\nclasses: [no, 007]\r\nseed: 1\r\nepochs: 9",
     )
-    config = parse("train", TrainConfig, ["--config", str(file), "--seed", "2"])
+    config = parse("train", TrainConfig, ["--config", str(file), "--seed", "2", "--minutes", "3"])
+    assert (config.epochs, config.minutes) == (None, 3)
     assert (config.data, config.image_size, config.lr, config.classes, config.seed) == (
         ("my set",),
         320,
@@ -118,6 +120,12 @@ def test_an_address_is_refused_without_its_secrets(arguments, capsys):
     message = capsys.readouterr().err
     assert "rtsp://camera.test:554 is an address" in message and "secret" not in message
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("address", ["rtsp://secret:se/cret@camera.test", "https://camera.test/hook/a@secret"])
+def test_an_ambiguous_address_shows_its_scheme_alone(address, capsys):
+    assert run("predict", address, "--weights", "w") == 2
+    assert "cret" not in capsys.readouterr().err
 
 
 def test_results_stay_out_of_a_dataset_that_is_the_working_directory(few_scenes, tmp_path, monkeypatch):

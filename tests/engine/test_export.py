@@ -10,7 +10,7 @@ import pytest
 
 from firesmoke import Detector, InputError
 from firesmoke.cli import main
-from firesmoke.engine import EvaluateConfig, ExportConfig, converting, evaluate, export, exporting
+from firesmoke.engine import EvaluateConfig, ExportConfig, converting, evaluate, export, export_check, exporting
 from firesmoke.errors import RunStoppedError
 from tests.helpers import picture, write
 
@@ -54,8 +54,8 @@ def test_an_export_is_the_same_detector(run, format, out, request, scenes):
 @pytest.mark.parametrize(("format", "out"), [("onnx", "model.onnx"), ("openvino", "model")])
 def test_int8_is_smaller_and_keeps_its_accuracy(format, out, smoke_run, scenes, monkeypatch):
     # On 32 images one box is worth more than the usual tolerance.
-    monkeypatch.setattr(exporting, "INT8_AP_TOLERANCE", 0.04)
-    monkeypatch.setattr(exporting, "RECALL_TOLERANCE", 0.08)
+    monkeypatch.setattr(export_check, "INT8_AP_TOLERANCE", 0.04)
+    monkeypatch.setattr(export_check, "RECALL_TOLERANCE", 0.08)
     scenes = shutil.copytree(scenes, "mixed shapes")
     write(picture(Path(scenes, "train/tall.jpg"), (100, 300)).with_suffix(".txt"), "")
     check = export(ExportConfig(weights=smoke_run.best, format=format, int8=True, data=scenes, out=out))
@@ -79,7 +79,7 @@ def test_a_wrong_export_is_not_left_behind(wsb_run, scenes, monkeypatch):
 
 def test_int8_keeps_more_in_floating_point_until_it_passes(wsb_run, scenes, monkeypatch):
     tried = []
-    monkeypatch.setattr(exporting, "_faults", lambda *_: ["too lossy"] * (len(tried) < 2))
+    monkeypatch.setattr(exporting, "find_faults", lambda *_: ["too lossy"] * (len(tried) < 2))
     monkeypatch.setattr(exporting, "write_onnx", lambda *given: (tried.append(given[3]), converting.write_onnx(*given)))
     export(ExportConfig(weights=wsb_run.best, out="model.onnx", int8=True, data=scenes))
     quantised = [

@@ -11,9 +11,10 @@ from firesmoke import Detector, InputError
 from firesmoke.config import TrainConfig
 from firesmoke.data.synthetic import write_scenes
 from firesmoke.engine import EvaluateConfig, evaluate, train
+from firesmoke.engine.average import WeightAverage
 from firesmoke.engine.clock import Clock, Position
 from firesmoke.engine.muon import orthogonalise
-from firesmoke.engine.optimiser import Optimiser, WeightAverage
+from firesmoke.engine.optimiser import Optimiser
 from firesmoke.engine.training_data import prepare_data
 from firesmoke.errors import RunStoppedError
 from firesmoke.models import build_model
@@ -141,6 +142,16 @@ def test_the_reference_schedule():
     assert [group["weight_decay"] for group in groups] == [5e-4, 0, 0]
     assert groups[0]["momentum"] == pytest.approx(0.8685)
     assert (optimiser.rate(1), optimiser.batches(0), optimiser.batches(0.1)) == (pytest.approx(1e-4), 1, 4)
+
+
+def test_an_fp16_overflow_in_one_layer_skips_the_whole_step():
+    network = build_model("yolov8-n", 1)
+    before = [parameter.clone() for parameter in network.parameters()]
+    optimiser = Optimiser(network, torch.nn.Identity(), TrainConfig(data=["x"]), torch.float16)
+    optimiser.scaler.scale(sum(parameter.sum() for parameter in network.parameters())).backward()
+    network.backbone.stem.conv.weight.grad.fill_(torch.nan)
+    optimiser.step(0.5)
+    assert all(map(torch.equal, network.parameters(), before))
 
 
 def test_the_reference_weight_average():

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ def read_dataset(source: str | Path, names: Sequence[str] = ()) -> Dataset:
     dataset = _read_tree(tree, source, names)
     if (split := split_named(os.path.basename(path))) and list(dataset.splits) == ["train"]:
         dataset.findings.unreadable = {image: (split, why) for image, (_, why) in dataset.findings.unreadable.items()}
+        dataset.findings.unlabelled = Counter({split: dataset.findings.unlabelled.total()})
         dataset.splits, dataset.category_ids = {split: dataset.splits["train"]}, {split: dataset.category_ids["train"]}
     return dataset
 
@@ -76,6 +78,7 @@ def _part_of(dataset: Dataset, part: Tree) -> Dataset:
         dataset.splits = {name: samples for name, samples in splits.items() if samples}
         findings = dataset.findings
         findings.unreadable = {path: why for path, why in findings.unreadable.items() if path.startswith(inside)}
+        findings.unlabelled = Counter({name: findings.unlabelled[name] for name in dataset.splits})
     return dataset
 
 
