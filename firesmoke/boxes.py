@@ -24,12 +24,6 @@ def intersection(first: Array, second: Array) -> Array:
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
-def iou_matrix(first: Array, second: Array) -> Array:
-    """(N, 4) and (M, 4) give (N, M)."""
-    shared = intersection(first[:, None], second)
-    return shared / np.maximum(area(first)[:, None] + area(second) - shared, 1e-12)
-
-
 def clip(boxes: Array, size: Size) -> Array:
     return np.minimum(np.maximum(boxes, 0), np.array([*size, *size], boxes.dtype))
 

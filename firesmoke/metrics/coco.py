@@ -24,7 +24,6 @@ _AR_RULES = {
     "ARM": (2, _MEDIUM),
     "ARL": (2, _LARGE),
 }
-COCO_NAMES = (*_AP_RULES, *_AR_RULES)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from pycocotools import mask
 
 from firesmoke import Detector, InputError
-from firesmoke.boxes import iou_matrix
 from firesmoke.data.formats.recognise import read_dataset
 from firesmoke.engine import EvaluateConfig, evaluate
 from firesmoke.inference.ensemble import Ensemble
@@ -15,6 +15,11 @@ from firesmoke.inference.nms import suppress
 from firesmoke.inference.torch_runtime import TorchRuntime
 from firesmoke.models.weights import load_network
 from tests.helpers import detections, picture, random_boxes, write
+
+
+def iou_matrix(first, second):
+    first, second = (np.c_[boxes[:, :2], boxes[:, 2:] - boxes[:, :2]].astype(float) for boxes in (first, second))
+    return mask.iou(first, second, [0] * len(second))
 
 
 @pytest.fixture(scope="module")

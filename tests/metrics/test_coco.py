@@ -8,8 +8,9 @@ from pycocotools.cocoeval import COCOeval
 from firesmoke.data.dataset import Sample
 from firesmoke.engine import EvaluateConfig, evaluate
 from firesmoke.engine.scoring import Pass, Scoring
-from firesmoke.metrics.coco import COCO_NAMES
 from tests.helpers import coco_json, detections, write
+
+COCO_NAMES = ("AP", "AP50", "AP75", "APS", "APM", "APL", "AR1", "AR10", "AR100", "ARS", "ARM", "ARL")
 
 
 def reference(truth_file, results_file, category=None):
