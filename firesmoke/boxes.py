@@ -24,6 +24,11 @@ def intersection(first: Array, second: Array) -> Array:
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
+def iou(first: Array, second: Array) -> Array:
+    shared = intersection(first, second)
+    return shared / np.maximum(area(first) + area(second) - shared, 1e-12)
+
+
 def clip(boxes: Array, size: Size) -> Array:
     return np.minimum(np.maximum(boxes, 0), np.array([*size, *size], boxes.dtype))
 

@@ -8,20 +8,26 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
+from firesmoke.addresses import redacted
 from firesmoke.config import Config, flag, takes_several
 from firesmoke.errors import InputError, RunStoppedError, bullets
 from firesmoke.registry import load_plugins
 
-COMMANDS = ("train", "evaluate", "predict", "audit", "export")
+COMMANDS = ("train", "evaluate", "predict", "audit", "export", "watch")
 _C = TypeVar("_C", bound=Config)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redacted(message))
 
 
 def _add_argument(parser: argparse.ArgumentParser, field: dataclasses.Field[Any]) -> None:
     kinds, help = (field.type, *get_args(field.type)), field.metadata["help"]
     if field.default not in (None, (), "", False) or type(field.default) is int:
-        help += f" (default: {field.default})"
+        help += f" (default: {field.default[0] if isinstance(field.default, tuple) else field.default})"
     if field.metadata.get("positional"):
         parser.add_argument(field.name, nargs="*" if takes_several(field) else None, help=help)
     elif bool in kinds:
@@ -34,7 +40,7 @@ def _add_argument(parser: argparse.ArgumentParser, field: dataclasses.Field[Any]
 
 
 def parse(name: str, config_type: type[_C], arguments: Sequence[str] | None) -> _C:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         f"firesmoke {name}",
         "%(prog)s [options]",
         config_type.__doc__,
@@ -43,7 +49,8 @@ def parse(name: str, config_type: type[_C], arguments: Sequence[str] | None) -> 
     )
     # A command's own options come before those that it shares.
     for field in sorted(dataclasses.fields(config_type), key=lambda f: f.name not in config_type.__annotations__):
-        _add_argument(parser, field)
+        if not field.metadata.get("file_only"):
+            _add_argument(parser, field)
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of these settings; flags win")
     parser.add_argument("--plugin", nargs="+", action="extend", metavar="MODULE", help="import your own parts first")
     values = vars(parser.parse_args(arguments))
@@ -84,7 +91,7 @@ def run_command(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("firesmoke", description="Find wildfire smoke and flame in images.")
+    parser = _Parser("firesmoke", description="Find wildfire smoke and flame in images.")
     parser.add_argument("command", choices=COMMANDS, help="each has its own --help")
     arguments = sys.argv[1:] if arguments is None else arguments
     command = parser.parse_args(arguments[:1]).command

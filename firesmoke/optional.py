@@ -1,6 +1,7 @@
 """Importing libraries that are extras, or that would go online by themselves."""
 
 import importlib
+import logging
 import os
 import sys
 from types import ModuleType
@@ -22,3 +23,9 @@ def optional_library(name: str, extra: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise InputError(f"this needs {error.name}, which firesmoke's `{extra}` extra installs") from None
+
+
+def http_library() -> ModuleType:
+    for name in ("httpx", "httpcore"):  # they log whole addresses, which may hold secrets
+        logging.getLogger(name).setLevel(logging.WARNING)
+    return optional_library("httpx", "watch")

@@ -12,7 +12,7 @@ def run(config: PredictConfig) -> Sequence[str]:
     result = engine.predict(config)
     boxes = "".join(f"; {count:,} {name}" for name, count in result.boxes.items())
     print(f"Detections in {result.flagged:,} of {result.images:,} images, at threshold {result.threshold:.3f}{boxes}.")
-    print(f"Results: {result.folder}")
+    print(f"Results: {result.folder}\nFinds:   {result.folder / 'finds.html'}")
     return result.unreadable
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from firesmoke.addresses import redacted
 from firesmoke.errors import InputError
 
 
@@ -22,4 +23,5 @@ def validated(annotation: Any, value: object, where: object) -> Any:
     except ValidationError as error:
         first = error.errors()[0]
         key = "".join(f"{part}: " for part in first["loc"] if isinstance(part, str) and part.isidentifier())
-        raise InputError(f"{where}: {key}{first['msg']} (got {first['input']!r:.80})") from None
+        got = "" if first["type"] == "unexpected_keyword_argument" else f" (got {redacted(repr(first['input'])):.80})"
+        raise InputError(f"{where}: {key}{first['msg']}{got}") from None

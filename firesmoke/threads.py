@@ -20,8 +20,12 @@ def core_count() -> int:
 
 
 def is_worker() -> bool:
-    """Whether this thread is one of several from `map_ahead`, and so should keep to one core."""
+    """Whether this thread is one of several from a `worker_pool`, and so should keep to one core."""
     return getattr(_thread, "is_worker", False)
+
+
+def worker_pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, initializer=setattr, initargs=(_thread, "is_worker", True))
 
 
 def map_ahead(
@@ -30,7 +34,7 @@ def map_ahead(
     """`map` in threads. Unlike an executor's, it starts at most `ahead` items before their results are taken."""
     workers = workers or core_count()
     pending: deque[Future[_Out]] = deque()
-    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_thread, "is_worker", True))
+    pool = worker_pool(workers)
     try:
         for item in items:
             pending.append(pool.submit(function, item))

@@ -29,8 +29,7 @@ ultralytics.utils.torch_utils.NUM_THREADS = CORES
 cv2.setNumThreads(CORES)
 
 
-def prepare(tensors: str, classes: list[str], data: str, out: str) -> None:
-    """Put our trained tensors into its YOLOv8n, so that both sides find the same boxes, and export that."""
+def stay_offline() -> None:
     import matplotlib
 
     ultralytics.settings.update(sync=False)
@@ -38,6 +37,11 @@ def prepare(tensors: str, classes: list[str], data: str, out: str) -> None:
         shutil.copy(
             Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), ultralytics.utils.USER_CONFIG_DIR / name
         )
+
+
+def prepare(tensors: str, classes: list[str], data: str, out: str) -> None:
+    """Put our trained tensors into its YOLOv8n, so that both sides find the same boxes, and export that."""
+    stay_offline()
     model = YOLO("yolov8n.yaml")
     model.model = ultralytics.nn.tasks.DetectionModel("yolov8n.yaml", nc=len(classes))
     missing, unexpected = model.model.load_state_dict(torch.load(tensors), strict=False)
@@ -65,6 +69,16 @@ def epoch(data: str, size: int, epochs: int, out: str, **options: Any) -> dict[s
     )
     assert marks[-1][1] == CORES
     return {"seconds": marks[-1][0] - marks[-2][0]}
+
+
+def race(model: str, data: str, size: int, minutes: float, seed: int, out: str, **options: Any) -> dict[str, Any]:
+    """Train from scratch, and validate the last weights. Its clock starts after its set-up, unlike ours."""
+    stay_offline()
+    network = YOLO(f"{model}.yaml")
+    shared = {"data": data, "imgsz": size, "plots": False, "project": out}
+    network.train(time=minutes / 60, seed=seed, pretrained=False, **shared, **options)
+    scored = YOLO(network.trainer.last).val(save_json=True, **shared)
+    return {"epochs": network.trainer.epoch + 1, "detections": str(scored.save_dir / "predictions.json")}
 
 
 def frame(weights: str, paths: list[str], out: str, **options: Any) -> dict[str, float]:

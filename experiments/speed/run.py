@@ -8,13 +8,12 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 from inputs import write_copies, write_peer_tensors, write_yolo_copy
-from job import timed
+from job import run_worker
 
 from firesmoke import engine
 from firesmoke.files import write_json
@@ -26,14 +25,7 @@ BEST = {"channels_last": True}
 def run_job(worker: str, job: str, arguments: dict[str, Any], options: argparse.Namespace) -> dict[str, float]:
     shutil.rmtree(out := options.work / "scratch", ignore_errors=True)
     python = options.peer if worker == "peer" else sys.executable
-    command = [python, Path(__file__).with_name(f"{worker}.py"), job, json.dumps(arguments | {"out": out}, default=str)]
-    environment = os.environ | {"YOLO_CONFIG_DIR": str(options.work)}
-    whole, done = timed(
-        lambda: subprocess.run(command, capture_output=True, text=True, env=environment, cwd=options.work, check=False)
-    )
-    if done.returncode:
-        sys.exit(done.stdout[-2000:] + done.stderr)
-    return json.loads(done.stdout.splitlines()[-1]) | {"process": whole}
+    return run_worker(python, worker, job, arguments | {"out": out}, options.work)
 
 
 def prepare(options: argparse.Namespace) -> None:

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from firesmoke.boxes import area, sides
+from firesmoke.boxes import area
 from firesmoke.data.dataset import Dataset, Sample
 from firesmoke.data.duplicates import SAME, nearest
 from firesmoke.data.reading import describe_repairs
 from firesmoke.data.store import ImageStore
+from firesmoke.data.view import View
 
 SMALLEST_SIDE = 4  # px at the input size: half a cell of the finest usual level
 
 
-def count_tiny_boxes(samples: Sequence[Sample], image_size: int) -> int:
-    return sum(int((sides(s.boxes).min(1) * image_size < SMALLEST_SIDE * max(s.size)).sum()) for s in samples)
+def count_tiny_boxes(samples: Sequence[Sample], view: View) -> int:
+    return sum(int((view.sides_of(s).min(1) < SMALLEST_SIDE).sum()) for s in samples if max(s.size))
 
 
 def find_leaks(later: Sequence[Sample], earlier: Sequence[Sample], store: ImageStore) -> list[dict[str, Any]]:
@@ -29,7 +30,7 @@ def find_leaks(later: Sequence[Sample], earlier: Sequence[Sample], store: ImageS
     ]
 
 
-def _count(dataset: Dataset, split: str, image_size: int) -> dict[str, Any]:
+def _count(dataset: Dataset, split: str, view: View) -> dict[str, Any]:
     samples = dataset.splits.get(split, [])
     labels = np.concatenate([np.empty(0, int), *(sample.labels for sample in samples)])
     areas = np.concatenate([np.empty(0), *(area(sample.boxes) for sample in samples)])
@@ -40,11 +41,11 @@ def _count(dataset: Dataset, split: str, image_size: int) -> dict[str, Any]:
         "unlabelled": dataset.findings.unlabelled[split],
         "boxes": dict(zip(dataset.classes, np.bincount(labels, minlength=len(dataset.classes)).tolist(), strict=True)),
         "sizes": dict(zip(("small", "medium", "large"), by_size, strict=True)),
-        "tiny": count_tiny_boxes(samples, image_size),
+        "tiny": count_tiny_boxes(samples, view),
     }
 
 
-def examine(dataset: Dataset, image_size: int, store: ImageStore) -> dict[str, Any]:
+def examine(dataset: Dataset, view: View, store: ImageStore) -> dict[str, Any]:
     """The findings as plain data. Every image is decoded."""
     store.scan(dataset)
     leaks = {
@@ -55,10 +56,8 @@ def examine(dataset: Dataset, image_size: int, store: ImageStore) -> dict[str, A
         "source": dataset.source,
         "format": dataset.format,
         "classes": list(dataset.classes),
-        "image_size": image_size,
-        "splits": {
-            name: _count(dataset, name, image_size) for name in {**dataset.splits, **dataset.findings.unlabelled}
-        },
+        "image_size": view.image_size,
+        "splits": {name: _count(dataset, name, view) for name in {**dataset.splits, **dataset.findings.unlabelled}},
         "repairs": describe_repairs(dataset),
         "leaks": leaks,
         "faults": dataset.findings.faults,

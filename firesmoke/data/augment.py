@@ -9,7 +9,9 @@ import numpy as np
 
 from firesmoke.boxes import Array, area, clip, rescale, sides
 from firesmoke.data.dataset import Sample
-from firesmoke.data.letterbox import GREY, fitted_size
+from firesmoke.data.letterbox import GREY
+from firesmoke.data.view import View
+from firesmoke.data.weather import Night, Veil, draw_weather
 
 Rotation = Literal["none", "corners", "ellipse"]
 PAPER_ANGLES = (0, 60, 120)
@@ -23,6 +25,8 @@ class Strengths:
     hsv: tuple[float, float, float] = (0.015, 0.7, 0.4)
     flip: float = 0.5
     rotation: Rotation = "none"
+    weather: float = 0.0
+    scale: float = 1.0  # of the output, against its full size
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Plan:
     gains: Array  # hue, saturation, value
     boxes: Array
     labels: Array
+    weather: Veil | Night | None = None
 
 
 def _translation(offset: Sequence[float] | Array) -> Array:
@@ -50,10 +55,25 @@ def move_boxes(boxes: Array, matrix: Array, ellipse: bool = False) -> Array:
     return np.concatenate([centre - half, centre + half], 1)
 
 
+def output_side(view: View, strengths: Strengths) -> int:
+    return max(32 * round(view.side * strengths.scale / 32), min(view.side, 64))
+
+
+def _crop_centre(boxes: Array, extent: Array, rng: np.random.Generator) -> Array:
+    """Plumes are rare in a large frame, so most crops of a frame that has one are drawn to it."""
+    if len(boxes) and rng.random() < 0.8:
+        box = boxes[rng.integers(len(boxes))]
+        return rng.uniform(box[:2], box[2:])
+    return rng.uniform(0, extent)
+
+
 def draw_plan(
-    first: Sample, partners: Sequence[Sample], size: int, strengths: Strengths, rng: np.random.Generator
+    first: Sample, partners: Sequence[Sample], view: View, strengths: Strengths, rng: np.random.Generator
 ) -> Plan:
     """A mosaic of `first` and three of `partners`, or `first` alone, then zoom, shift, flip and rotation."""
+    if view.tile:
+        return _plan([first], [_draw_crop(first, view, rng)], view, strengths, rng)
+    size = view.side
     if rng.random() < strengths.mosaic:
         samples = [partners[index] for index in rng.integers(len(partners), size=3)]
         samples.insert(rng.integers(4), first)
@@ -61,19 +81,38 @@ def draw_plan(
     else:
         samples, joint, reach = [first], np.zeros(2), [(0.5, 0.5)]  # type: ignore[list-item]
 
-    zoom = 1 + strengths.zoom * rng.uniform(-1, 1)
-    view = _translation(size * (0.5 + strengths.shift * rng.uniform(-1, 1, 2)))
-    view = view @ np.diag([-zoom if rng.random() < strengths.flip else zoom, zoom, 1])
-    if strengths.rotation != "none":
-        view = view @ rotation_about((0, 0), PAPER_ANGLES[rng.integers(3)])
+    places = [
+        _translation(joint - np.multiply(share, view.size_of(sample.size)))
+        for sample, share in zip(samples, reach, strict=True)
+    ]
+    return _plan(samples, places, view, strengths, rng)
 
-    tiles, boxes = [], []
-    for sample, share in zip(samples, reach, strict=True):
-        fitted = fitted_size(sample.size, size)
-        matrix = view @ _translation(joint - np.multiply(share, fitted))
-        tiles.append((sample, matrix))
-        own = rescale(clip(sample.boxes, sample.size), sample.size, fitted)
-        boxes.append(move_boxes(own, matrix, strengths.rotation == "ellipse"))
+
+def _draw_crop(sample: Sample, view: View, rng: np.random.Generator) -> Array:
+    """The matrix that puts a crop's centre at the origin. Some crops are at the whole-frame pass's scale."""
+    fitted = view.size_of(sample.size)
+    scale = view.image_size / max(fitted) if rng.random() < 0.25 else 1
+    boxes, extent = _fitted_boxes(sample, view) * scale, np.multiply(fitted, scale)
+    centre = _crop_centre(boxes, extent, rng) + view.side * rng.uniform(-0.3, 0.3, 2)
+    half = np.minimum(view.side, extent) / 2
+    return _translation(-np.clip(centre, half, extent - half)) @ np.diag([scale, scale, 1])
+
+
+def _fitted_boxes(sample: Sample, view: View) -> Array:
+    return rescale(clip(sample.boxes, sample.size), sample.size, view.size_of(sample.size))
+
+
+def _plan(
+    samples: Sequence[Sample], places: Sequence[Array], view: View, strengths: Strengths, rng: np.random.Generator
+) -> Plan:
+    size = output_side(view, strengths)
+    zoom = (1 + strengths.zoom * rng.uniform(-1, 1)) * (size / view.side)
+    camera = _translation(size * (0.5 + strengths.shift * rng.uniform(-1, 1, 2)))
+    camera = camera @ np.diag([-zoom if rng.random() < strengths.flip else zoom, zoom, 1])
+    if strengths.rotation != "none":
+        camera = camera @ rotation_about((0, 0), PAPER_ANGLES[rng.integers(3)])
+    tiles = [(sample, camera @ place) for sample, place in zip(samples, places, strict=True)]
+    boxes = [move_boxes(_fitted_boxes(s, view), matrix, strengths.rotation == "ellipse") for s, matrix in tiles]
 
     whole = np.concatenate(boxes)
     visible = clip(whole, (size, size))
@@ -82,10 +121,12 @@ def draw_plan(
     kept = (short > 2) & (long < 100 * short) & (area(visible) > 0.1 * area(whole))
     kept |= (visible == whole).all(1) & (short > 0)
     labels = np.concatenate([sample.labels for sample in samples])
-    return Plan(tiles, 1 + rng.uniform(-1, 1, 3) * strengths.hsv, visible[kept], labels[kept])
+    gains = 1 + rng.uniform(-1, 1, 3) * strengths.hsv
+    weather = draw_weather(rng) if strengths.weather and rng.random() < strengths.weather else None
+    return Plan(tiles, gains, visible[kept], labels[kept], weather)
 
 
-def render(plan: Plan, images: Sequence[Array], out: Array) -> None:
+def render(plan: Plan, images: Sequence[Array], out: Array, is_motion: bool = False) -> None:
     """Warp each tile once, straight into its part of `out`, then change the colours."""
     out[:] = GREY
     for (_, matrix), pixels in zip(plan.tiles, images, strict=True):
@@ -96,6 +137,12 @@ def render(plan: Plan, images: Sequence[Array], out: Array) -> None:
             local = _translation((-x1 - 0.5, -y1 - 0.5)) @ matrix @ _translation((0.5, 0.5))
             border = cv2.BORDER_TRANSPARENT if matrix[0, 1] else cv2.BORDER_REPLICATE
             cv2.warpAffine(pixels, local[:2], (x2 - x1, y2 - y1), out[y1:y2, x1:x2], cv2.INTER_LINEAR, border)
+    if is_motion:  # its channels are no colours: the saturation's gain scales the changes, and the value's the grey
+        table = GREY + (np.arange(256)[:, None] - GREY) * plan.gains[[2, 1, 1]]
+        cv2.LUT(out, table.clip(0, 255).astype(np.uint8)[None], out)
+        return
+    if plan.weather:
+        plan.weather.apply(out)
     if (plan.gains != 1).any():
         table = np.arange(256)[:, None] * plan.gains
         table[:, 0] %= 180

@@ -1,11 +1,12 @@
 """Pictures of every kind as upright 8-bit RGB."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -33,7 +34,8 @@ class Frame:
     pixels: Array
     size: Size
     source: str = ""
-    seconds: float = 0.0  # into its video
+    seconds: float = 0.0  # on its source's clock: into a video, or since 1970
+    earlier: tuple["Frame", ...] = ()  # of the same camera, for a motion model; their pixels may be (H, W) grey
 
 
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image | Array | Frame
@@ -44,11 +46,12 @@ def is_image(path: str) -> bool:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Image.Image]:
+def _opened(file: str | bytes) -> Iterator[Image.Image]:
+    path = file if isinstance(file, str) else "the picture"
     # Pillow warns from half of our own limit, and that warning would be noise.
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(file if isinstance(file, str) else io.BytesIO(file), formats=_FORMATS) as image:
             _check_size(image.size, path)
             yield image
     except Image.DecompressionBombError:
@@ -79,6 +82,20 @@ def read_header(path: str) -> tuple[Size, int]:
     with _opened(path) as image:
         orientation = _orientation(image)
         return (image.size if image.format == "TIFF" else turned_size(image.size, orientation)), orientation
+
+
+def read_metadata(file: str | bytes) -> dict[str, Any]:
+    """EXIF and GPS tags by name, and the XMP packet under `xmp`, without decoding."""
+    with _opened(file) as image, warnings.catch_warnings(action="ignore"):
+        exif = Image.Image.getexif(image)
+        tags = {ExifTags.TAGS.get(key, ""): value for key, value in exif.get_ifd(ExifTags.IFD.Exif).items()}
+        tags |= {ExifTags.GPSTAGS.get(key, ""): value for key, value in exif.get_ifd(ExifTags.IFD.GPSInfo).items()}
+        return tags | {"xmp": image.info.get("xmp", b""), "Orientation": _orientation(image)}
+
+
+def decode_bytes(content: bytes, long_side: int | None = None) -> Frame:
+    with _opened(content) as image:
+        return _decode(image, "", long_side)
 
 
 def turn_boxes(boxes: Array, orientation: int, upright: Size, back: bool = False) -> Array:

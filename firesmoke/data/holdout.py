@@ -11,6 +11,7 @@ from firesmoke.boxes import Array
 from firesmoke.data.dataset import Dataset, Sample
 from firesmoke.data.duplicates import COMPARISON_SIZE, nearest
 from firesmoke.data.store import ImageStore
+from firesmoke.data.view import View
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ SHARE = 0.2
 
 def hold_out(dataset: Dataset) -> None:
     """Cut `val` from `train`, in place. The cut depends on the data alone, so that runs with other seeds compare."""
-    store = ImageStore(COMPARISON_SIZE)
+    store = ImageStore(View(COMPARISON_SIZE))
     store.scan(dataset.splits["train"])
     samples = store.readable(dataset.splits["train"])
     signatures, positive = store.signatures(samples), np.array([not sample.is_clear for sample in samples], bool)

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from firesmoke.boxes import Array
-from firesmoke.data.augment import Strengths, draw_plan, render
+from firesmoke.data.augment import Strengths, draw_plan, output_side, render
 from firesmoke.data.dataset import Sample, known_classes
 from firesmoke.data.pipeline import UserPipeline
 from firesmoke.data.store import ImageStore
@@ -55,7 +55,8 @@ class Loader:
         positions = (within * self.batch_size + np.arange(self.batch_size))[rank::ranks]
         order = _shuffled(len(self.samples), self.seed, epoch)
         samples = [self.samples[index] for index in order[positions % len(order)]]
-        images = np.empty((len(samples), self.store.image_size, self.store.image_size, 3), np.uint8)
+        side = output_side(self.store.view, strengths)
+        images = np.empty((len(samples), side, side, 3), np.uint8)
         jobs = zip(samples, positions.tolist(), images, strict=True)
         boxes, labels = zip(*map_ahead(partial(self._render, epoch, strengths), jobs, len(samples)), strict=True)
         image_of_box = np.repeat(np.arange(len(samples)), [len(part) for part in labels])
@@ -65,8 +66,8 @@ class Loader:
     def _render(self, epoch: int, strengths: Strengths, job: tuple[Sample, int, Array]) -> tuple[Array, Array]:
         sample, position, out = job
         rng = np.random.default_rng([self.seed, epoch, position, 1])
-        plan = draw_plan(sample, self._partners[sample.known], len(out), strengths, rng)
-        render(plan, [self.store.pixels(tile) for tile, _ in plan.tiles], out)
+        plan = draw_plan(sample, self._partners[sample.known], self.store.view, strengths, rng)
+        render(plan, [self.store.pixels(tile) for tile, _ in plan.tiles], out, self.store.view.motion)
         if self.pipeline is None:
             return plan.boxes, plan.labels
         out[:], boxes, labels = self.pipeline(out, plan.boxes, plan.labels, int(rng.integers(2**31)))

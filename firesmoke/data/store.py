@@ -8,16 +8,17 @@ from tqdm import tqdm
 from firesmoke.boxes import Array
 from firesmoke.data.dataset import Sample
 from firesmoke.data.duplicates import signature
-from firesmoke.data.frames import Frame, UnreadableImageError, read_frame
-from firesmoke.data.letterbox import fitted_size, resize
+from firesmoke.data.frames import Frame, UnreadableImageError
+from firesmoke.data.sequences import Sequences
+from firesmoke.data.view import View
 from firesmoke.threads import map_ahead
 
 
 class ImageStore:
-    """Images with their long side at `image_size`. Those past the memory budget are decoded again when needed."""
+    """Images as a `View` prepares them. Those past the memory budget are decoded again when needed."""
 
-    def __init__(self, image_size: int, budget: int = 0) -> None:
-        self.image_size, self.budget = image_size, budget
+    def __init__(self, view: View, budget: int = 0) -> None:
+        self.view, self.budget, self._sequences = view, budget, Sequences(view.read_size)
         self.unreadable: dict[str, str] = {}
         self._kept: dict[str, Array] = {}
         self._signatures: dict[str, Array] = {}
@@ -39,7 +40,7 @@ class ImageStore:
             pixels = self.pixels(sample)
         except UnreadableImageError as error:
             return str(error)
-        return pixels, signature(pixels)
+        return pixels, signature(pixels[..., [0, 0, 0]] if self.view.motion else pixels)
 
     def readable(self, samples: Iterable[Sample]) -> list[Sample]:
         return [sample for sample in samples if sample.path in self._signatures]
@@ -50,7 +51,7 @@ class ImageStore:
     def pixels(self, sample: Sample) -> Array:
         if (kept := self._kept.get(sample.path)) is not None:
             return kept
-        return resize(read_frame(sample.path, self.image_size).pixels, fitted_size(sample.size, self.image_size))
+        return self.view.read(sample.path, self._sequences).pixels
 
     def frame(self, sample: Sample) -> Frame:
         return Frame(self.pixels(sample), sample.size, sample.path)

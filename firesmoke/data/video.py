@@ -1,7 +1,10 @@
 """Video files as upright frames, each with its own timestamp."""
 
+import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +21,13 @@ def is_video(path: str) -> bool:
     return path.lower().endswith(VIDEO_SUFFIXES)
 
 
-def read_video(path: str) -> Iterator[Frame]:
-    """Frames in order, with `seconds` since the first. Damage raises after the frames that came before it."""
+def upright_frame(decoded: Any, source: str, seconds: float) -> Frame:
+    upright = read_frame(np.rot90(decoded.to_ndarray(format="rgb24"), round(decoded.rotation / 90)))
+    return Frame(upright.pixels, upright.size, source, seconds)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Any]:
     try:
         av = optional_library("av", "video")
     except InputError as error:
@@ -30,17 +38,31 @@ def read_video(path: str) -> Iterator[Frame]:
         ) as container:
             if not container.streams.video:
                 raise UnreadableImageError(f"{path}: the file holds no video")
-            stream, first, packets = container.streams.video[0], None, 0
-            for packet in container.demux(stream):
-                packets += packet.size > 0
-                for frame in packet.decode():
-                    if frame.time is None:
-                        raise UnreadableImageError(f"{path}: its frames have no timestamps")
-                    first = frame.time if first is None else first
-                    upright = read_frame(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
-                    yield Frame(upright.pixels, upright.size, path, frame.time - first)
-            # AVI counts the gaps of a variable frame rate as frames, so only MP4's count can be trusted.
-            if first is None or ("mp4" in container.format.name and packets < len(stream.index_entries)):
-                raise UnreadableImageError(f"{path}: the video is cut short after {packets} frames")
+            yield container
     except av.FFmpegError as error:
         raise UnreadableImageError(f"{path}: damaged, or not a video ({error.strerror})") from None
+
+
+def creation_time(path: str) -> str:
+    """As the container states it; empty if it does not."""
+    with _opened(path) as container:
+        return container.metadata.get("creation_time", "")
+
+
+def read_video(path: str, least_gap: float = 0) -> Iterator[Frame]:
+    """Frames in order, with `seconds` since the first. Damage raises after the frames that came before it."""
+    due = -math.inf
+    with _opened(path) as container:
+        stream, first, packets = container.streams.video[0], None, 0
+        for packet in container.demux(stream):
+            packets += packet.size > 0
+            for frame in packet.decode():
+                if frame.time is None:
+                    raise UnreadableImageError(f"{path}: its frames have no timestamps")
+                first = frame.time if first is None else first
+                if not least_gap or frame.time - first >= due:
+                    due = frame.time - first + 0.999 * least_gap
+                    yield upright_frame(frame, path, frame.time - first)
+        # AVI counts the gaps of a variable frame rate as frames, so only MP4's count can be trusted.
+        if first is None or ("mp4" in container.format.name and packets < len(stream.index_entries)):
+            raise UnreadableImageError(f"{path}: the video is cut short after {packets} frames")

@@ -9,3 +9,5 @@ from .prediction import predict as predict
 from .run import Run as Run
 from .run import TrainConfig as TrainConfig
 from .run import train as train
+from .watching import WatchConfig as WatchConfig
+from .watching import watch as watch

@@ -15,6 +15,7 @@ from firesmoke.data.duplicates import COMPARISON_SIZE
 from firesmoke.data.frames import read_frame
 from firesmoke.data.reading import read_datasets
 from firesmoke.data.store import ImageStore
+from firesmoke.data.view import View
 from firesmoke.engine.outputs import output_folder
 from firesmoke.files import write_json
 from firesmoke.reports.drawing import canvas_of, draw_named
@@ -27,8 +28,8 @@ _PICTURES, _PICTURE_SIDE = 12, 480
 def audit(config: AuditConfig) -> tuple[dict[str, Any], Path]:
     """The findings, and the page that shows them."""
     (dataset,) = read_datasets([config.data], config.classes, config.rename)
-    store = ImageStore(COMPARISON_SIZE)
-    findings = examine(dataset, config.image_size, store)
+    store = ImageStore(View(COMPARISON_SIZE))
+    findings = examine(dataset, View(config.image_size, config.tile), store)
     if config.json:
         write_json(Path(config.json), findings)
 

@@ -4,14 +4,17 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from firesmoke.alerts.tracks import Rule
 from firesmoke.config import EvaluateConfig
 from firesmoke.data.dataset import Dataset
 from firesmoke.data.formats.coco_results import read_results, write_results
+from firesmoke.data.formats.events import find_events
 from firesmoke.data.formats.layout import split_named
 from firesmoke.data.holdout import hold_out
 from firesmoke.data.reading import read_datasets, require_sound
 from firesmoke.detections import DEFAULT_THRESHOLD
 from firesmoke.engine.outputs import output_folder
+from firesmoke.engine.replay import Recording, event_scores, read_recordings
 from firesmoke.engine.scoring import Pass, Scoring, detect
 from firesmoke.errors import InputError
 from firesmoke.files import write_json
@@ -34,6 +37,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
 
     if detector:
         scoring = score_split(detector, dataset, split)
+        recordings = _recordings(config, dataset, split)
     else:
         samples = dataset.splits[split]
         results = read_results(Path(config.detections or ""), samples, dataset.category_ids[split], dataset.classes)
@@ -41,6 +45,9 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         lost = [why for path, (own, why) in dataset.findings.unreadable.items() if own == split and path not in scored]
         scoring = Scoring(Pass(samples, results, lost), dataset.classes, split)
     metrics = scoring.metrics(*_threshold(config, detector, dataset, scoring), detector)
+    if detector and recordings:
+        rule = Rule(metrics["threshold"], config.confirm_frames, config.confirm_seconds, config.clear_seconds)
+        metrics["events"] = event_scores(detector, recordings, dataset.classes, rule)
 
     if config.json:
         write_json(Path(config.json), metrics)
@@ -57,6 +64,21 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
                 folder / "detections.json", scoring.done.samples, scoring.done.results, dataset.category_ids[split]
             )
     return metrics
+
+
+def _recordings(config: EvaluateConfig, dataset: Dataset, split: str) -> list[Recording]:
+    events = None if config.events is False else find_events(config.data)
+    try:
+        recordings = read_recordings(events, dataset, split) if events else []
+    except InputError as error:
+        if config.events:
+            raise
+        log.warning("There are no event scores. %s", error)  # the file may be some other tool's, and AP stands without
+        recordings = []
+    if not recordings:
+        names = ["events"] * bool(config.events) + ["confirm_frames", "confirm_seconds", "clear_seconds"]
+        config.refuse(names, f"needs an events.csv that lists sequences of the split {split}")
+    return recordings
 
 
 def as_seen_by(detector: Detector, dataset: Dataset) -> Dataset:

@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from firesmoke.data.frames import read_frame
 from firesmoke.data.letterbox import Letterbox
 from firesmoke.data.store import ImageStore
 from firesmoke.data.synthetic import draw_scene
+from firesmoke.data.view import View
 from firesmoke.engine.evaluation import choose_split, score_split
 from firesmoke.errors import InputError
 from firesmoke.inference.detector import Detector
@@ -25,8 +27,10 @@ BOX_TOLERANCE, SCORE_TOLERANCE = 0.1, 0.002  # in fp32; pixels at the input size
 AP_TOLERANCE, INT8_AP_TOLERANCE, RECALL_TOLERANCE = 0.002, 0.01, 0.01
 
 
-def load_on_cpu(path: Path | str, precision: str, image_size: int | None = None) -> SingleDetector:
-    detector = Detector.load(path, device="cpu", precision=precision, image_size=image_size)
+def load_on_cpu(
+    path: Path | str, precision: str, image_size: int | None = None, tile: int | None = None
+) -> SingleDetector:
+    detector = Detector.load(path, device="cpu", precision=precision, image_size=image_size, tile=tile)
     assert isinstance(detector, SingleDetector)
     return detector
 
@@ -35,22 +39,22 @@ def _canvas(pixels: Array, image_size: int) -> Array:
     return Letterbox.plan(read_frame(pixels).size, image_size).apply(pixels)
 
 
-def network_inputs(dataset: Dataset, image_size: int, count: int) -> list[Array]:
+def network_inputs(dataset: Dataset, view: View, count: int) -> list[Array]:
     """Network inputs from the training split, so that calibration does not see the images that check it."""
     samples = dataset.splits.get("train") or list(dataset)
     samples = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[:count]]
-    store = ImageStore(image_size, budget=sys.maxsize)
+    store = ImageStore(replace(view, tile=None), budget=sys.maxsize)
     store.scan(samples)
     if not (readable := store.readable(samples)):
         raise InputError(f"{dataset.source}: none of its images can be read")
-    return [_canvas(store.pixels(sample), image_size) for sample in readable]
+    return [_canvas(store.pixels(sample), view.image_size) for sample in readable]
 
 
 def check_export(config: ExportConfig, source: SingleDetector, draft: Path, dataset: Dataset | None) -> dict[str, Any]:
     size, rng = source.image_size, np.random.default_rng(0)
     scenes = [draw_scene(rng)[0] for _ in range(8)]
     images = [_canvas(np.array(crop), size) for scene in scenes for crop in (scene, scene[:, :100])]
-    images += network_inputs(dataset, size, 16) if dataset else []
+    images += network_inputs(dataset, source.view, 16) if dataset else []
     as_run = load_on_cpu(draft, "auto")
     exported = as_run if config.int8 else load_on_cpu(draft, "fp32")
 
@@ -79,7 +83,7 @@ def _milliseconds(detector: Detector, image: Array) -> float:
     times = []
     for _ in range(15):
         started = time.perf_counter()
-        detector(image)
+        detector(read_frame(image))
         times.append(1000 * (time.perf_counter() - started))
     return statistics.median(times)
 

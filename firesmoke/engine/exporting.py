@@ -20,6 +20,7 @@ from firesmoke.errors import InputError, RunStoppedError
 from firesmoke.files import is_unused
 from firesmoke.inference.detector import Detector
 from firesmoke.inference.exported import is_export
+from firesmoke.models.card import FORMAT_VERSION, weights_path
 from firesmoke.models.weights import load_network
 from firesmoke.reports.text import export_text
 
@@ -35,11 +36,13 @@ def export(config: ExportConfig) -> dict[str, Any]:
         raise InputError(f"{out}: an ONNX export's name must end in .onnx")
     if not is_unused(out) and not (is_export(out) and out.is_dir() == (config.format == "openvino")):
         raise InputError(f"{out} exists and is not an earlier export; choose another --out")
-    network, card = load_network(Path(config.weights))
-    source = load_on_cpu(config.weights, "fp32", config.image_size)
-    card = replace(card, image_size=source.image_size, gflops=source.gflops)
+    network, card = load_network(weights_path(config.weights))
+    source = load_on_cpu(config.weights, "fp32", config.image_size, config.tile)
+    card = replace(
+        card, image_size=source.image_size, gflops=source.gflops, tile=source.view.tile, format_version=FORMAT_VERSION
+    )
     dataset = _dataset(config, source)
-    calibration = network_inputs(dataset, card.image_size, _CALIBRATION_IMAGES) if dataset and config.int8 else []
+    calibration = network_inputs(dataset, source.view, _CALIBRATION_IMAGES) if dataset and config.int8 else []
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:

@@ -12,7 +12,9 @@ from firesmoke.data.loader import Batch
 from firesmoke.engine.average import WeightAverage
 from firesmoke.engine.optimiser import Optimiser
 from firesmoke.engine.ranks import Ranks
+from firesmoke.engine.teacher import Teacher
 from firesmoke.losses.criteria import PLAIN_IOU, build_criterion
+from firesmoke.losses.distillation import Distillation
 from firesmoke.losses.targets import Targets
 from firesmoke.memory import reuse_freed_memory
 from firesmoke.models.devices import autocast, choose_dtype, keep_to_available_cores, to_input
@@ -20,14 +22,18 @@ from firesmoke.models.network import Network
 
 
 class Learner:
-    def __init__(self, network: Network, box_loss: str, config: TrainConfig, ranks: Ranks) -> None:
+    def __init__(
+        self, network: Network, box_loss: str, config: TrainConfig, ranks: Ranks, teacher: Teacher | None = None
+    ) -> None:
+        self.teacher = teacher
         self.config, self.ranks, self.device = config, ranks, ranks.device
         self.dtype = choose_dtype(self.device, config.precision, training=True)
         if self.device.type == "cpu":
             keep_to_available_cores()
             reuse_freed_memory(any_size=True)
         self.network = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.criterion = build_criterion(network.head, box_loss, config.favour_small).to(self.device)
+        criterion = build_criterion(network.head, box_loss, config.favour_small)
+        self.criterion = (Distillation(criterion) if teacher else criterion).to(self.device)
         self.optimiser = Optimiser(network, self.criterion, config, self.dtype)
         self.average = WeightAverage(network, config.average)
         self.parts = {
@@ -43,10 +49,11 @@ class Learner:
         """Add a batch's gradients. Returns this rank's share of each loss term."""
         columns = batch.boxes, batch.labels, batch.image_of_box, batch.known
         targets = Targets(*map(torch.from_numpy, columns)).to(self.device)
+        taught = [self.teacher.label(batch).to(self.device)] if self.teacher else []
         with nullcontext() if is_last or self.ranks.count == 1 else self._parallel.no_sync():  # type: ignore[operator]
             with autocast(self.device, self.dtype):
                 maps = self._parallel(to_input(batch.images, self.device, self.dtype))
-            losses = self.criterion(maps, targets)
+            losses = self.criterion(maps, targets, *taught)
             total = torch.stack([value for name, value in losses.items() if name != PLAIN_IOU]).sum()
             # DDP averages the ranks' gradients, where their shares should add up.
             self.optimiser.scaler.scale(total * self.config.batch_size * self.ranks.count).backward()

@@ -40,6 +40,16 @@ class Optimiser:
         if decay is None:
             decay = 0.05 if config.optimizer == "muon" else 5e-4 * config.batch_size * config.accumulate / 64
 
+        is_pretrained = network.description.uses_timm and config.backbone_weights != "none"
+        slow = {id(p) for name, p in named if is_pretrained and name.startswith("backbone.body.")}
+
+        def by_pace(*groups: dict[str, Any]) -> list[dict[str, Any]]:
+            return [
+                group | {"params": [p for p in group["params"] if (id(p) in slow) == is_slow], "is_slow": is_slow}
+                for is_slow in (False, True)
+                for group in groups
+            ]
+
         self.parts: list[torch.optim.Optimizer] = []
         device = self.parameters[0].device
         if config.optimizer == "muon":
@@ -47,14 +57,11 @@ class Optimiser:
             outputs = {id(m.weight) for m in network.head.modules() if isinstance(m, nn.Conv2d) and m.bias is not None}
             hidden = {id(p): p for p in kernels if id(p) not in outputs and p.shape[1] > 3}
             kernels = [p for p in kernels if id(p) not in hidden]
-            self.parts.append(
-                Muon(hidden.values(), self.peak, decay, dtype if dtype == torch.bfloat16 else torch.float32)
-            )
-        groups: list[dict[str, Any]] = [
-            {"params": kernels, "weight_decay": decay},
-            {"params": scales},
-            {"params": biases, "is_bias": True},
-        ]
+            precision = dtype if dtype == torch.bfloat16 else torch.float32
+            self.parts.append(Muon(by_pace({"params": list(hidden.values())}), self.peak, decay, precision))
+        groups = by_pace(
+            {"params": kernels, "weight_decay": decay}, {"params": scales}, {"params": biases, "is_bias": True}
+        )
         if config.optimizer == "sgd":
             self.parts.append(torch.optim.SGD(groups, self.peak, _MOMENTUM, nesterov=True, foreach=True))
         else:
@@ -78,6 +85,7 @@ class Optimiser:
             if self.config.optimizer == "sgd":  # the reference recipe's warm-up
                 group["momentum"] = _MOMENTUM + coldness * (0.8 - _MOMENTUM)
                 group["lr"] += 0.1 * coldness * group.get("is_bias", False)
+            group["lr"] *= self.config.backbone_lr if group["is_slow"] else 1
         self.scaler.unscale_(cast(torch.optim.Optimizer, together))
         nn.utils.clip_grad_norm_(self.parameters, self.config.clip, foreach=True)
         self.scaler.step(cast(torch.optim.Optimizer, together))

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from firesmoke.config import TrainConfig, flag
+from firesmoke.config import STARTER, TrainConfig, flag
 from firesmoke.engine.outputs import output_folder
 from firesmoke.errors import InputError, RunStoppedError
-from firesmoke.files import is_unused, write_file
+from firesmoke.files import is_unused, read_yaml, write_file
 
 _FREE_ON_RESUME = ("resume", "device", "checkpoint_seconds", "tensorboard")
 
@@ -58,7 +58,9 @@ def _settings(config: TrainConfig) -> dict[str, Any]:
     """The config as plain data that holds from any working directory."""
     settings = {f.name: getattr(config, f.name) for f in dataclasses.fields(config) if f.name not in ("out", "resume")}
     settings["data"] = [path if path == "demo" else os.path.abspath(path) for path in config.data]
-    settings["weights"] = config.weights and os.path.abspath(config.weights)
+    settings["teacher"] = [path if path == STARTER else os.path.abspath(path) for path in config.teacher]
+    for name, word in (("weights", STARTER), ("backbone_weights", "none")):
+        settings[name] = os.path.abspath(settings[name]) if settings[name] not in (None, word) else settings[name]
     return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
 
 
@@ -70,12 +72,19 @@ def _claim(config: TrainConfig) -> Run:
     return run
 
 
+def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run of format version 1 finishes with the recipe that it began with."""
+    if "weather" in settings:
+        return {}
+    is_default_model = not (settings.get("model") or settings.get("weights"))
+    return {"weather": 0, "start_size": 1} | ({"model": "smoke-n"} if is_default_model else {})
+
+
 def _resumed(asked: TrainConfig, run: Run) -> TrainConfig:
     if not run.config.is_file():
         raise InputError(f"{run.folder}: there is no run to resume here, as config.yaml is missing; start it again")
-    config = TrainConfig.from_yaml(
-        run.config, **{name: getattr(asked, name) for name in _FREE_ON_RESUME if name in asked.given}
-    )
+    free = {name: getattr(asked, name) for name in _FREE_ON_RESUME if name in asked.given}
+    config = TrainConfig.from_yaml(run.config, **_migrated(read_yaml(run.config)) | free)
     stored = _settings(config) | {"out": os.path.abspath(run.folder)}
     wanted = _settings(asked) | {"out": os.path.abspath(asked.out or "")}
     if changed := [flag(name) for name in stored if name in asked.given and wanted[name] != stored[name]]:

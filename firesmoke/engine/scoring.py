@@ -12,9 +12,12 @@ from tqdm import tqdm
 from firesmoke.boxes import Array, area
 from firesmoke.data.dataset import Sample, known_classes
 from firesmoke.data.frames import Frame, UnreadableImageError, read_frame
+from firesmoke.data.sequences import Sequences
+from firesmoke.data.store import ImageStore
 from firesmoke.detections import CANDIDATE_FLOOR, DEFAULT_THRESHOLD, Detections
 from firesmoke.errors import InputError, bullets
 from firesmoke.inference.detector import Detector
+from firesmoke.inference.single import SingleDetector
 from firesmoke.metrics.coco import score
 from firesmoke.metrics.matching import Found, Truth
 from firesmoke.metrics.operating import Outcomes
@@ -30,18 +33,26 @@ class Pass:
     seconds: float = 0.0
 
 
-def detect(detector: Detector, samples: Sequence[Sample], frame_of: Callable[[Sample], Frame] | None = None) -> Pass:
-    done, started = Pass(), time.perf_counter()
+def frame_reader(detector: Detector) -> Callable[[str], Frame]:
+    if detector.uses_motion:
+        return Sequences(detector.read_size).read
+    return lambda path: read_frame(path, detector.read_size)
+
+
+def detect(detector: Detector, samples: Sequence[Sample], store: ImageStore | None = None) -> Pass:
+    """`store` holds the samples as this detector's view prepares them."""
+    done, started, read = Pass(), time.perf_counter(), frame_reader(detector)
     floor = min(CANDIDATE_FLOOR, detector.threshold)
+    search = detector.in_prepared if store and isinstance(detector, SingleDetector) else detector.candidates
 
     def work(chunk: list[Sample]) -> list[tuple[Sample, Detections]]:
         frames = {}
         for sample in chunk:
             try:
-                frames[sample] = frame_of(sample) if frame_of else read_frame(sample.path, detector.image_size)
+                frames[sample] = store.frame(sample) if store else read(sample.path)
             except UnreadableImageError as error:
                 done.unreadable.append(str(error))
-        return list(zip(frames, detector.candidates(list(frames.values()), floor), strict=True))
+        return list(zip(frames, search(list(frames.values()), floor), strict=True))
 
     for sample, found in tqdm(detector.in_chunks(work, samples), "Scoring", len(samples), leave=False, disable=None):
         done.samples.append(sample)

@@ -18,6 +18,7 @@ from firesmoke.engine.ranks import Ranks, joined
 from firesmoke.engine.run import Run
 from firesmoke.engine.start import Start
 from firesmoke.engine.stopping import deferred_signals
+from firesmoke.engine.teacher import Teacher
 from firesmoke.engine.training_data import prepare_data
 from firesmoke.engine.validation import Validator
 from firesmoke.errors import InputError, RunStoppedError
@@ -26,7 +27,8 @@ from firesmoke.losses.criteria import PLAIN_IOU
 
 log = logging.getLogger(__name__)
 
-DEFAULT_EPOCHS = 100
+DEFAULT_EPOCHS, DEFAULT_WEATHER = 100, 0.15
+_FULL_SIZE_AT = 0.75  # progress
 _HOPELESS_LOSS = 1e6  # an untrained network starts below 1,000
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes the host wait for a GPU
 
@@ -52,11 +54,12 @@ class Trainer:
         start = Start.plan(config, run.checkpoint if config.resume else None)
         if len(set(ranks.gather(start.resumes))) > 1:
             raise InputError(f"{run.folder}: every machine must see this folder to resume from it")
-        if start.image_size == 32 and config.batch_size == ranks.count:
+        if start.view.side == 32 and config.batch_size == ranks.count:
             raise InputError("batch norm needs more than one 32 px image; raise --batch-size or --image-size")
-        self.data = prepare_data(config, start.image_size)
+        self.data = prepare_data(config, start.view)
         network, self.card = start.build(config, self.data)
-        self.learner = Learner(network, start.box_loss, config, ranks)
+        teacher = Teacher(config, self.data.classes, start.view.side, ranks.device) if config.teacher else None
+        self.learner = Learner(network, start.box_loss, config, ranks, teacher)
         self.loader = Loader(
             self.data.train, self.data.classes, self.data.store, config.batch_size, config.seed, config.augmentation
         )
@@ -67,7 +70,7 @@ class Trainer:
         self._unread_losses: list[dict[str, Tensor]] = []
         log.info(
             "Training %s parameters at %d px on %s in %s, into %s.",
-            *(f"{self.card.parameters:,}", start.image_size, ranks.device, str(self.learner.dtype)[6:], run.folder),
+            *(f"{self.card.parameters:,}", start.view.side, ranks.device, str(self.learner.dtype)[6:], run.folder),
         )
 
     @property
@@ -113,6 +116,8 @@ class Trainer:
             (config.hue, config.saturation, config.brightness),
             config.flip,
             config.rotation,
+            DEFAULT_WEATHER if config.weather is None else config.weather,
+            min(config.start_size + (1 - config.start_size) * progress / _FULL_SIZE_AT, 1),
         )
 
     def _step(self) -> None:

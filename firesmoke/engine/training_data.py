@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firesmoke.boxes import Array, clip, sides
+from firesmoke.boxes import Array
 from firesmoke.config import TrainConfig
 from firesmoke.data.audit import count_tiny_boxes, find_leaks
 from firesmoke.data.dataset import Dataset, Sample
 from firesmoke.data.holdout import hold_out
 from firesmoke.data.reading import read_datasets, require_sound
 from firesmoke.data.store import ImageStore
+from firesmoke.data.view import View
 from firesmoke.errors import InputError, bullets
 from firesmoke.memory import memory_budget
 from firesmoke.reports.text import leak_note, tiny_note
@@ -33,7 +34,7 @@ class TrainingData:
 
     def box_sides(self) -> Array:
         """Every training box's width and height at the input size."""
-        found = np.concatenate([sides(clip(s.boxes, s.size)) * self.store.image_size / max(s.size) for s in self.train])
+        found = np.concatenate([self.store.view.sides_of(sample) for sample in self.train])
         return found[found.min(1) > 0]
 
 
@@ -53,7 +54,7 @@ def _split_for_training(dataset: Dataset) -> bool:
     return True
 
 
-def prepare_data(config: TrainConfig, image_size: int) -> TrainingData:
+def prepare_data(config: TrainConfig, view: View) -> TrainingData:
     datasets = read_datasets(config.data, config.classes, config.rename)
     require_sound(datasets)
     held_out = tuple(dataset.fingerprint for dataset in datasets if _split_for_training(dataset))
@@ -61,7 +62,7 @@ def prepare_data(config: TrainConfig, image_size: int) -> TrainingData:
     datasets = [dataset.with_classes(classes) for dataset in datasets]
     train, val = ([s for dataset in datasets for s in dataset.splits.get(split, ())] for split in ("train", "val"))
 
-    store = ImageStore(image_size, memory_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    store = ImageStore(view, memory_budget(int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
     store.scan([*train, *val])
     train, val = [sample for sample in store.readable(train) if sample.is_learnable], store.readable(val)
     skipped = (message for d in datasets for split in ("train", "val") for message in d.findings.unreadable_in(split))
@@ -79,6 +80,6 @@ def prepare_data(config: TrainConfig, image_size: int) -> TrainingData:
     log.info("%d training and %d validation images of %s.", len(train), len(val), ", ".join(classes))
     leaks = find_leaks(val, train, store)
     log.log(logging.WARNING if leaks else logging.INFO, leak_note(leaks, len(val), "validation", "training"))
-    if tiny := count_tiny_boxes(train, image_size):
-        log.warning(tiny_note(tiny, image_size))
+    if tiny := count_tiny_boxes(train, view):
+        log.warning(tiny_note(tiny, view.image_size))
     return TrainingData(classes, train, val, store, held_out, len(leaks), unreadable)

@@ -53,7 +53,7 @@ class Validator:
         """Each rank detects in its own part of validation, and all score the whole."""
         val, ranks = self.data.val, self.ranks
         detector = SingleDetector(TorchRuntime(network, ranks.device, self.precision), self.card)
-        own = detect(detector, val[ranks.rank :: ranks.count], self.data.store.frame)
+        own = detect(detector, val[ranks.rank :: ranks.count], self.data.store)
         if own.unreadable:
             raise InputError(f"{own.unreadable[0]}, though it could be read when the run began")
         parts = ranks.gather(own.results)

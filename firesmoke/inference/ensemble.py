@@ -29,6 +29,8 @@ class Ensemble(Detector):
         self.classes = tuple(dict.fromkeys(name for member in members for name in member.classes))
         self.held_out = tuple(mark for member in members for mark in member.held_out)
         self.image_size, self.batch_size = max(m.image_size for m in members), max(m.batch_size for m in members)
+        sizes = [member.read_size or 0 for member in members]
+        self.read_size, self.uses_motion = max(sizes) if all(sizes) else None, any(m.uses_motion for m in members)
         self.parameters, self.gflops = sum(m.parameters for m in members), sum(m.gflops for m in members)
         # A member has no vote on a class that it does not know.
         self._votes: Array = np.array([[name in member.classes for name in self.classes] for member in members])

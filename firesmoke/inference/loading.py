@@ -5,14 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from firesmoke.config import DetectorOptions, FusionRule, ImageSize, Positive, Share
+from firesmoke.config import STARTER, DetectorOptions, FusionRule, ImageSize, Positive, Share, Tile
 from firesmoke.errors import InputError
 from firesmoke.files import read_json, write_json
 from firesmoke.inference.detector import Detector
 from firesmoke.inference.ensemble import Ensemble
 from firesmoke.inference.exported import is_export, open_export
 from firesmoke.inference.single import SingleDetector
-from firesmoke.models.card import FORMAT_VERSION, ULTRALYTICS_SUFFIX, check_version, read_header
+from firesmoke.models.card import (
+    FORMAT_VERSION,
+    STARTER_FILE,
+    ULTRALYTICS_SUFFIX,
+    check_version,
+    read_header,
+    weights_path,
+)
 from firesmoke.schema import validated
 
 _FUSION_OPTIONS = ("fusion_rule", "fusion_iou", "fusion_weights")
@@ -33,15 +40,16 @@ class _Recipe:
     __pydantic_config__: ClassVar = {"extra": "forbid"}
     weights: str | None = None
     image_size: ImageSize | None = None
+    tile: Tile | None = None
     members: tuple["_Recipe", ...] = ()
     fusion: _Fusion = _Fusion()
     threshold: Share | None = None
 
 
 def load_detector(options: DetectorOptions) -> Detector:
-    members = [_open(Path(path), options) for path in options.weights]
+    members = [_open(weights_path(path), options) for path in options.weights]
     if not members:
-        raise InputError("give at least one weights file")
+        raise InputError("give --weights FILE, or --weights starter")
     detector = members[0] if len(members) == 1 else Ensemble(members)
     if not isinstance(detector, Ensemble):
         options.refuse(_FUSION_OPTIONS, "needs several --weights")
@@ -57,7 +65,7 @@ def load_detector(options: DetectorOptions) -> Detector:
 
 def _open(path: Path, options: DetectorOptions) -> Detector:
     if path.suffix.lower() != ".json":
-        return _open_model(path, options, options.image_size)
+        return _open_model(path, options, _Recipe())
     content = read_json(path)
     if not isinstance(content, dict) or not isinstance(version := content.pop("format_version", None), int):
         raise InputError(f"{path}: not a detector.json, which `firesmoke evaluate --out` writes")
@@ -70,7 +78,8 @@ def _build(recipe: _Recipe, file: Path, options: DetectorOptions) -> Detector:
         raise InputError(f"{file}: each entry needs either `weights` or `members`")
     detector: Detector
     if recipe.weights:
-        detector = _open_model(file.resolve().parent / recipe.weights, options, options.image_size or recipe.image_size)
+        path = STARTER_FILE if recipe.weights == STARTER else file.resolve().parent / recipe.weights
+        detector = _open_model(path, options, recipe)
     else:
         members = [_build(member, file, options) for member in recipe.members]
         detector = Ensemble(members, recipe.fusion.weights, recipe.fusion.rule, recipe.fusion.iou)
@@ -79,9 +88,10 @@ def _build(recipe: _Recipe, file: Path, options: DetectorOptions) -> Detector:
     return detector
 
 
-def _open_model(path: Path, options: DetectorOptions, image_size: int | None) -> SingleDetector:
+def _open_model(path: Path, options: DetectorOptions, recipe: _Recipe) -> SingleDetector:
+    sizes = options.image_size or recipe.image_size, recipe.tile if options.tile is None else options.tile
     if is_export(path):
-        return SingleDetector(*open_export(path, options.device, options.precision), path, image_size)
+        return SingleDetector(*open_export(path, options.device, options.precision), path, *sizes)
     if path.suffix != ULTRALYTICS_SUFFIX:
         read_header(path)  # refuses a wrong file before the second that torch takes to import
     try:
@@ -91,9 +101,7 @@ def _open_model(path: Path, options: DetectorOptions, image_size: int | None) ->
     except ModuleNotFoundError as error:
         raise InputError(f"{path}: these weights need {error.name}; without it, use an export") from None
     network, card = load_network(path)
-    return SingleDetector(
-        TorchRuntime(network, choose_device(options.device), options.precision), card, path, image_size
-    )
+    return SingleDetector(TorchRuntime(network, choose_device(options.device), options.precision), card, path, *sizes)
 
 
 def save_recipe(path: Path, detector: Detector) -> None:
@@ -102,6 +110,8 @@ def save_recipe(path: Path, detector: Detector) -> None:
     def portable(recipe: dict[str, Any]) -> dict[str, Any]:
         if "members" in recipe:
             return recipe | {"members": list(map(portable, recipe["members"]))}
+        if recipe["weights"] == STARTER_FILE:
+            return recipe | {"weights": STARTER}
         target, here = recipe["weights"].resolve(), path.resolve().parent
         return recipe | {
             "weights": Path(os.path.relpath(target, here) if target.drive == here.drive else target).as_posix()

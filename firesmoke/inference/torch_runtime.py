@@ -17,14 +17,15 @@ from firesmoke.threads import is_worker
 class _FusedConv(nn.Module):
     """A folded `Conv` as one oneDNN call on weights that are packed once. torch.compile emits the same operators."""
 
-    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+    def __init__(self, block: Conv, dtype: torch.dtype) -> None:
         super().__init__()
+        conv, activation = block.conv, "relu" if block.is_relu else "swish"
         assert conv.bias is not None
         geometry = list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups
         weight = conv.weight.detach().to(dtype)
         packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, [1, conv.in_channels, 32, 32])
         self.dtype = dtype
-        self.arguments: tuple[object, ...] = (packed, conv.bias.detach().to(dtype), *geometry, "swish", [], "")
+        self.arguments: tuple[object, ...] = (packed, conv.bias.detach().to(dtype), *geometry, activation, [], "")
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._convolution_pointwise.default(x.to(self.dtype), *self.arguments)
@@ -33,7 +34,7 @@ class _FusedConv(nn.Module):
 def _fuse(module: nn.Module, dtype: torch.dtype) -> None:
     for name, child in module.named_children():
         if type(child) is Conv:
-            module.add_module(name, _FusedConv(child.conv, dtype))
+            module.add_module(name, _FusedConv(child, dtype))
         elif type(child) in (nn.Linear, nn.Conv2d):
             child.to(dtype)  # which autocast would otherwise do at each call
         else:

@@ -54,7 +54,8 @@ class TaskAlignedCriterion(nn.Module):
 
         grids = [(stride, level.shape[2], level.shape[3]) for stride, level in zip(self.strides, maps, strict=True)]
         positives = assign(boxes_at, logits, targets, grids, self.favour_small)
-        slots, quality, truth = positives.slots, positives.quality, targets.boxes[positives.objects]
+        slots, truth = positives.slots, targets.boxes[positives.objects]
+        quality = positives.quality * targets.confidence_of(positives.objects)
         total, count = sum_over_ranks(torch.stack([quality.sum(), quality.new_full((), len(slots))])).clamp(min=1)
 
         wanted = torch.zeros(logits.shape, device=logits.device)
@@ -90,6 +91,7 @@ class AnchorCriterion(nn.Module):
         truth, classes = targets.boxes[objects], class_logits.shape[1]
         plain = iou_loss(predicted.detach(), truth)
         quality = 1 - (ciou_loss(predicted.detach(), truth) if self.box_loss is ciou_loss else plain)
+        quality, level_share = (values * targets.confidence_of(objects) for values in (quality, level_share))
         wanted = nn.functional.one_hot(targets.labels[objects], classes).float()
         class_loss = cross_entropy(class_logits, wanted, targets.known[targets.images[objects]], reduction="none")
 

@@ -14,6 +14,11 @@ class Targets:
     labels: Tensor  # (N,)
     images: Tensor  # (N,) position in the batch
     known: Tensor  # (B, classes): false where the image's dataset does not label that class
+    confidence: Tensor | float = 1.0  # (N,) a teacher's scores; labels are certain
+
+    def confidence_of(self, objects: Tensor) -> Tensor | float:
+        return self.confidence[objects] if isinstance(self.confidence, Tensor) else self.confidence
 
     def to(self, device: torch.device) -> "Targets":
-        return Targets(*(tensor.to(device, non_blocking=True) for tensor in vars(self).values()))
+        values = vars(self).values()
+        return Targets(*(v.to(device, non_blocking=True) if isinstance(v, Tensor) else v for v in values))

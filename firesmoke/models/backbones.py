@@ -9,7 +9,7 @@ from firesmoke.models.families import layout
 
 
 class CSPBackbone(nn.Module):
-    """The backbone of both families. Like any backbone, it reports the `strides` and `channels` of its maps."""
+    """Each family's own backbone. Like any backbone, it reports the `strides` and `channels` of its maps."""
 
     strides = (4, 8, 16, 32)
 

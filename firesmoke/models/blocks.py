@@ -1,4 +1,4 @@
-"""Convolutional blocks of both families."""
+"""The convolutional blocks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +27,9 @@ def concatenate(maps: Sequence[Tensor]) -> Tensor:
 
 
 class Conv(nn.Module):
-    """Convolution, batch norm and SiLU."""
+    """Convolution, batch norm and SiLU, or ReLU where `is_relu` is set."""
+
+    is_relu = False
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> None:
         super().__init__()
@@ -35,7 +37,8 @@ class Conv(nn.Module):
         self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.silu(self.norm(self.conv(x)), inplace=not torch.is_grad_enabled())
+        x = self.norm(self.conv(x))
+        return x.relu_() if self.is_relu else functional.silu(x, inplace=not torch.is_grad_enabled())
 
     def fold(self) -> None:
         """Move the batch norm into the convolution, for inference."""
@@ -99,6 +102,14 @@ class C3(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.leave(concatenate([self.steps(self.enter(x)), self.bypass(x)]))
+
+
+class Plain(nn.Sequential):
+    """The edge model's stage. It has no splits or joins, which cost memory traffic and INT8 conversions."""
+
+    def __init__(self, inputs: int, outputs: int, repeats: int, residual: bool) -> None:
+        steps = [Bottleneck(outputs, 3, True) if residual else Conv(outputs, outputs, 3) for _ in range(repeats)]
+        super().__init__(*([Conv(inputs, outputs)] if inputs != outputs else []), *steps)
 
 
 def pyramid(x: Tensor) -> Tensor:

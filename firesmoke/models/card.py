@@ -8,15 +8,16 @@ from typing import Annotated
 from annotated_types import Len
 from safetensors import SafetensorError, safe_open
 
-from firesmoke.config import ImageSize, Share
+from firesmoke.config import STARTER, ImageSize, Location, Share
 from firesmoke.errors import InputError
 from firesmoke.models.description import Description
 from firesmoke.schema import validated
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One key holds it all, since safetensors writes several in a random order.
 METADATA_KEY = "firesmoke"
 ULTRALYTICS_SUFFIX = ".pt"
+STARTER_FILE = Path(__file__).with_name("starter.safetensors")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Card:
     gflops: float  # for one square image of `image_size`
     threshold: Share | None = None
     held_out: tuple[str, ...] = ()  # fingerprints of the datasets whose validation split was cut from training
+    tile: ImageSize | None = None
+    motion: bool = False
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> str:
@@ -43,6 +46,11 @@ class Card:
         except (ValueError, KeyError, TypeError, RecursionError):
             raise InputError(f"{path}: not a firesmoke model: its description is missing or damaged") from None
         return validated(Card, content, path)
+
+
+def weights_path(location: Location) -> Path:
+    """`starter` names the weights that come with the package, and `./starter` a file."""
+    return STARTER_FILE if location == STARTER else Path(location)
 
 
 def check_version(version: int, path: object) -> None:

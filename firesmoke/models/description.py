@@ -8,13 +8,14 @@ from firesmoke.errors import InputError
 Scale = Literal["n", "s", "m", "l", "x"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
 BUILT_IN_PARTS = {"csp", "biformer", "se", "simam", "sppf", "sppfcspc"}
+TIMM_PREFIX = "timm/"
 
 
 @dataclass(frozen=True)
 class Description:
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
-    family: Literal["yolov8", "yolov5"] = "yolov8"
+    family: Literal["yolov8", "yolov5", "edge"] = "yolov8"
     scale: Scale = "n"
     backbone: str = "csp"
     attention: tuple[str, ...] = ()
@@ -30,6 +31,7 @@ class Description:
     def __post_init__(self) -> None:
         rules = {
             "levels must be 8 16 32 or 4 8 16 32": self.levels in ((8, 16, 32), (4, 8, 16, 32)),
+            "edge comes only at scale n": self.family != "edge" or self.scale == "n",
             "dfl_bins must be from 2 to 64": 2 <= self.dfl_bins <= 64,
             "biformer_stride must be 8 or 16": self.biformer_stride in (8, 16),
             "biformer_regions must be from 1 to 32": 1 <= self.biformer_regions <= 32,
@@ -43,8 +45,12 @@ class Description:
             raise InputError("; ".join(broken))
 
     @property
+    def uses_timm(self) -> bool:
+        return self.backbone.startswith(TIMM_PREFIX)
+
+    @property
     def uses_plugins(self) -> bool:
-        return not {self.backbone, self.pooling, *self.attention} <= BUILT_IN_PARTS
+        return not {"csp" if self.uses_timm else self.backbone, self.pooling, *self.attention} <= BUILT_IN_PARTS
 
     def switched(self, **switches: Any) -> "Description":
         """A copy with these switches set. One that would have no effect is refused."""
@@ -66,14 +72,16 @@ _PRESETS = {
     "yolov5": (Description("yolov5"), "ciou"),
     "wsb": (Description("yolov5", attention=("simam",), fusion="bifpn"), "wiou"),
     "wss": (Description("yolov5", attention=("se",), pooling="sppfcspc"), "wiou"),
+    "edge": (Description("edge"), "ciou"),
 }
-PRESET_NAMES = tuple(f"{base}-{scale}" for base in _PRESETS for scale in SCALES)
+_SCALED = [base for base in _PRESETS if base != "edge"]
+PRESET_NAMES = (*(f"{base}-{scale}" for base in _SCALED for scale in SCALES), "edge-n")
 
 
 def preset(name: str) -> tuple[Description, str]:
     """The description and the box loss that a name such as `smoke-s` stands for."""
     if name not in PRESET_NAMES:
-        raise InputError(f"unknown model {name!r}; join one of {', '.join(_PRESETS)} and a scale n s m l x: smoke-n")
+        raise InputError(f"unknown model {name!r}; give edge-n, or one of {', '.join(_SCALED)} with n s m l x: smoke-n")
     base, scale = name.split("-")
     description, box_loss = _PRESETS[base]
     return description.switched(scale=scale), box_loss

@@ -8,14 +8,15 @@ from torch import Tensor, nn
 
 from firesmoke.models.blocks import Conv
 from firesmoke.models.description import Description
+from firesmoke.models.families import layout
 from firesmoke.models.heads import Head, by_cell, cell_indices
 
 
-def _branch(inputs: int, width: int, outputs: int, bias: float) -> nn.Sequential:
+def _branch(inputs: int, width: int, outputs: int, bias: float, is_light: bool) -> nn.Sequential:
     last = nn.Conv2d(width, outputs, 1)
     assert last.bias is not None
     nn.init.constant_(last.bias, bias)
-    return nn.Sequential(Conv(inputs, width, 3), Conv(width, width, 3), last)
+    return nn.Sequential(Conv(inputs, width, 3), nn.Identity() if is_light else Conv(width, width, 3), last)
 
 
 def _run_at(branch: nn.Module, x: Tensor, xy: Tensor) -> Tensor:
@@ -42,11 +43,13 @@ class DFLHead(Head):
         self.bins = description.dfl_bins
         reference = channels[self.strides.index(8)]
         box_width, class_width = max(64, reference // 4), max(reference, min(num_classes, 100))
+        if light := layout(description).light_head:
+            box_width = class_width = light
         self.box, self.classify = nn.ModuleDict(), nn.ModuleDict()
         for stride, width in zip(self.strides, channels, strict=True):
             prior = math.log(5 / num_classes / (640 / stride) ** 2)
-            self.box[f"s{stride}"] = _branch(width, box_width, 4 * self.bins, 1.0)
-            self.classify[f"s{stride}"] = _branch(width, class_width, num_classes, prior)
+            self.box[f"s{stride}"] = _branch(width, box_width, 4 * self.bins, 1.0, bool(light))
+            self.classify[f"s{stride}"] = _branch(width, class_width, num_classes, prior, bool(light))
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
         branches = zip(features, self.box.values(), self.classify.values(), strict=True)

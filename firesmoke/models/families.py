@@ -1,8 +1,8 @@
-"""What sets YOLOv8 and YOLOv5 apart, as data."""
+"""What sets the families apart, as data."""
 
 from dataclasses import dataclass
 
-from firesmoke.models.blocks import C3, C2f
+from firesmoke.models.blocks import C3, C2f, Plain
 from firesmoke.models.description import Description
 
 STRIDES = (2, 4, 8, 16, 32)
@@ -14,15 +14,31 @@ _V5_DEPTH = {"n": 1, "s": 1, "m": 2, "l": 3, "x": 4}
 
 @dataclass(frozen=True)
 class Layout:
-    stage: type[C2f] | type[C3]
+    stage: type[C2f] | type[C3] | type[Plain]
     stem_kernel: int
     widths: dict[int, int]  # by stride
     repeats: dict[int, int]  # by stride
     neck_repeats: int
     narrows_before_upsampling: bool
+    is_relu: bool = False
+    light_head: int | None = None  # the width of a head with one convolution a branch
+
+
+_EDGE = Layout(
+    Plain,
+    stem_kernel=3,
+    widths={2: 16, 4: 32, 8: 48, 16: 96, 32: 128},
+    repeats={4: 0, 8: 1, 16: 1, 32: 1},
+    neck_repeats=1,
+    narrows_before_upsampling=True,
+    is_relu=True,
+    light_head=32,
+)
 
 
 def layout(description: Description) -> Layout:
+    if description.family == "edge":
+        return _EDGE
     scale = description.scale
     widths = {stride: _BASE_WIDTH[scale] * stride // 2 for stride in STRIDES}
     if description.family == "yolov8":

@@ -9,13 +9,24 @@ from firesmoke.errors import InputError
 from firesmoke.models.anchor_head import AnchorHead
 from firesmoke.models.backbones import CSPBackbone
 from firesmoke.models.blocks import Conv
-from firesmoke.models.description import Description, preset
+from firesmoke.models.description import TIMM_PREFIX, Description, preset
 from firesmoke.models.dfl_head import DFLHead
+from firesmoke.models.families import layout
 from firesmoke.models.heads import Head
 from firesmoke.models.necks import PathAggregation, build_context
+from firesmoke.models.timm_backbone import TimmBackbone
 from firesmoke.registry import Factory, lookup
 
-_HEADS: dict[str, Factory] = {"yolov8": DFLHead, "yolov5": AnchorHead}
+_HEADS: dict[str, Factory] = {"yolov8": DFLHead, "yolov5": AnchorHead, "edge": DFLHead}
+
+
+def _backbone_type(description: Description) -> Factory:
+    if description.uses_timm:
+        return TimmBackbone
+    try:
+        return lookup("backbone", description.backbone, {"csp": CSPBackbone})
+    except InputError as error:
+        raise InputError(f"{error}; a timm model is written {TIMM_PREFIX}NAME") from None
 
 
 class Network(nn.Module):
@@ -24,7 +35,7 @@ class Network(nn.Module):
     def __init__(self, description: Description, num_classes: int) -> None:
         super().__init__()
         self.description = description
-        self.backbone = lookup("backbone", description.backbone, {"csp": CSPBackbone})(description)
+        self.backbone = _backbone_type(description)(description)
         strides = list(self.backbone.strides)
         if not set(description.levels) <= set(strides):
             raise InputError(f"backbone {description.backbone} has strides {strides}, not levels {description.levels}")
@@ -33,6 +44,9 @@ class Network(nn.Module):
         self.context = build_context(description, channels[-1])
         self.neck = PathAggregation(description, channels)
         self.head: Head = _HEADS[description.family](description, self.neck.channels, num_classes)
+        for module in self.modules():
+            if isinstance(module, Conv):
+                module.is_relu = layout(description).is_relu
 
     def features(self, images: Tensor) -> list[Tensor]:
         maps = self.backbone(images)

@@ -55,6 +55,8 @@ def load_network(path: Path) -> tuple[Network, Card]:
     tensors = {name: tensor.to(expected[name].dtype) for name, tensor in load_tensors(path).items()}
     if broken := non_finite(tensors):
         raise InputError(f"{path}: {broken[0]} holds values that are not finite")
+    if card.description.uses_timm:  # its models have buffers that no file holds
+        network = Network(card.description, len(card.classes))
     network.load_state_dict(tensors, assign=True)
     return network.eval(), card
 

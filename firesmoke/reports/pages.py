@@ -11,6 +11,7 @@ import jinja2
 from firesmoke.boxes import Array
 from firesmoke.files import write_file
 from firesmoke.reports.drawing import to_jpeg
+from firesmoke.reports.text import place_text
 
 
 @dataclass(frozen=True)
@@ -30,4 +31,5 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     )
     environment.filters["svg"] = lambda content: _data_url(content, "svg+xml")
     environment.filters["jpeg"] = lambda pixels: _data_url(to_jpeg(pixels, 80), "jpeg")
+    environment.filters["place"] = place_text
     write_file(path, environment.get_template(template).render(values))

@@ -16,7 +16,7 @@ from firesmoke.metrics.operating import Outcomes
 from firesmoke.reports import plots
 from firesmoke.reports.drawing import canvas_of, draw_boxes
 from firesmoke.reports.pages import Gallery, write_page
-from firesmoke.reports.text import metrics_notes, metrics_table
+from firesmoke.reports.text import events_note, events_table, metrics_notes, metrics_table
 
 History = Sequence[Mapping[str, float | None]]
 _PICTURES, _PICTURE_SIDE = 8, 480
@@ -41,7 +41,8 @@ def write_report(
         metrics=metrics,
         table=metrics_table(metrics),
         notes=metrics_notes(metrics),
-        charts=[*_score_charts(metrics, scores, outcomes), *_history_charts(history)],
+        events=(events := metrics.get("events")) and {"note": events_note(events), "table": events_table(events)},
+        charts=[*_score_charts(metrics, scores, outcomes), *_event_charts(events), *_history_charts(history)],
         classes=classes,
         confusion=outcomes.confusion(threshold, len(classes)).tolist(),
         galleries=[
@@ -69,6 +70,17 @@ def _score_charts(metrics: Mapping[str, Any], scores: Scores, outcomes: Outcomes
             plots.lines("False detections on clear images", curve, "recall", "share of clear images flagged", point)
         )
     return charts
+
+
+def _event_charts(events: Mapping[str, Any] | None) -> list[plots.Chart]:
+    if not events or not events["fires"]:
+        return []
+
+    def column(key: str) -> tuple[Array, Array]:
+        return tuple(np.array([[row["threshold"], row[key]] for row in events["by_threshold"]]).T)
+
+    counts = {key.replace("_", " "): column(key) for key in ("fires_found", "false_alarms")}
+    return [plots.lines("Alarms over the threshold", counts, "threshold", "count")]
 
 
 def _history_charts(history: History) -> list[plots.Chart]:

@@ -52,7 +52,8 @@ def metrics_notes(metrics: Mapping[str, Any]) -> list[str]:
 
 def metrics_text(metrics: Mapping[str, Any]) -> str:
     heading = f"{metrics['images']:,} images of the split {metrics['split']}"
-    return "\n".join([heading, aligned(metrics_table(metrics)), *metrics_notes(metrics)])
+    events = [events_note(scores), aligned(events_table(scores))] if (scores := metrics.get("events")) else []
+    return "\n".join([heading, aligned(metrics_table(metrics)), *metrics_notes(metrics), *events])
 
 
 def audit_table(findings: Mapping[str, Any]) -> Table:
@@ -78,7 +79,7 @@ def audit_notes(findings: Mapping[str, Any]) -> list[str]:
 
 
 def tiny_note(count: int, image_size: int) -> str:
-    return f"{count:,} boxes have a side under 4 px at {image_size} px, too small to learn; try a larger --image-size."
+    return f"{count:,} boxes have a side under 4 px at {image_size} px, too small to learn; try --image-size or --tile."
 
 
 def leak_note(leaks: Sequence[Mapping[str, Any]], images: int, later: str, earlier: str) -> str:
@@ -110,4 +111,53 @@ def export_text(check: Mapping[str, Any]) -> str:
         f"{aligned([['', 'ms an image', *keys], *rows])}\n"
         f"Largest differences on {check['images']} images: {check['box_difference']:.4f} px, "
         f"and {check['score_difference']:.5f} of score."
+    )
+
+
+def place_text(place: Mapping[str, Any] | None) -> str:
+    place, parts = place or {}, []
+    if ground := place.get("ground"):
+        point = f"{ground['latitude']:.5f}, {ground['longitude']:.5f}"
+        parts.append(f"at {point} ±{ground['uncertainty_m']:.0f} m, assuming {ground['assumes']}")
+    if "bearing" in place:
+        parts.append(
+            f"bearing {place['bearing']:.0f}°" + " (but the camera has moved)" * place.get("camera_has_moved", 0)
+        )
+    if camera := place.get("camera"):
+        age = f", {camera['age_seconds']:.0f} s from this frame" if "age_seconds" in camera else ""
+        parts.append(f"camera at {camera['latitude']:.5f}, {camera['longitude']:.5f}{age}")
+    return "; ".join(parts)
+
+
+def event_text(event: Mapping[str, Any]) -> str:
+    detail = event.get("reason", "")
+    if event["kind"] == "alarm":
+        detail = f"{' + '.join(event['classes'])} {event['score']:.2f}  {place_text(event['place'])}"
+    return f"{event['time']}  {event['kind']:9}  {event['camera']}  {detail}".rstrip()
+
+
+def events_table(scores: Mapping[str, Any]) -> Table:
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        minutes, rate = (
+            "n/a" if row[key] is None else f"{row[key]:.1f}" for key in ("median_minutes", "false_alarms_per_day")
+        )
+        mark = "*" * (row["threshold"] == scores["threshold"])
+        counts = (str(row[key]) for key in ("off_plume_alarms", "repeated_alarms"))
+        return [
+            f"{row['threshold']:.3f}{mark}",
+            f"{row['fires_found']} of {row['fires']}",
+            minutes,
+            str(row["false_alarms"]),
+            rate,
+            *counts,
+        ]
+
+    header = ["threshold", "fires found", "median minutes", "false alarms", "a camera-day", "off the plume", "repeats"]
+    return [header, *map(cells, scores["by_threshold"])]
+
+
+def events_note(scores: Mapping[str, Any]) -> str:
+    return (
+        f"Alarms on {scores['sequences']:,} replayed sequences, with {scores['clear_days']:.2f} camera-days before any "
+        "ignition, in which every alarm is false. * marks the detector's threshold."
     )

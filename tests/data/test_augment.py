@@ -9,10 +9,12 @@ from firesmoke.data.dataset import Sample
 from firesmoke.data.letterbox import Letterbox
 from firesmoke.data.loader import Loader
 from firesmoke.data.store import ImageStore
+from firesmoke.data.view import View
+from firesmoke.data.weather import Night, Veil
 
 NO_COLOUR = (0, 0, 0)
 firesmoke.register("augmentation", "crop-and-turn")(
-    lambda: albumentations.Compose([albumentations.RandomCrop(100, 80), albumentations.RandomRotate90(p=1)])
+    lambda: albumentations.Compose([albumentations.RandomCrop(90, 80), albumentations.RandomRotate90(p=1)])
 )
 
 
@@ -42,13 +44,16 @@ def loader_of(tmp_path):
         image.save(path := tmp_path / f"{index}.png")
         known = ("fire",) if index % 4 == 0 else None
         samples.append(Sample(str(path), tuple(size), np.array([box], float), np.array([index % 2]), known))
-    return lambda **options: Loader(samples, ("fire", "smoke"), ImageStore(128), 8, **{"seed": 0} | options)
+    whole = View(128)
+    return lambda view=whole, **options: Loader(
+        samples, ("fire", "smoke"), ImageStore(view), 8, **{"seed": 0} | options
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"pipeline": "crop-and-turn"}])
-@pytest.mark.parametrize("mosaic", [0, 1])
-def test_boxes_follow_their_pixels(loader_of, mosaic, options):
-    batch = loader_of(**options).batch(0, Strengths(mosaic, hsv=NO_COLOUR))
+@pytest.mark.parametrize("options", [{}, {"pipeline": "crop-and-turn"}, {"view": View(128, tile=96)}])
+@pytest.mark.parametrize(("mosaic", "scale"), [(0, 1), (1, 1), (1, 0.75)])
+def test_boxes_follow_their_pixels(loader_of, mosaic, scale, options):
+    batch = loader_of(**options).batch(0, Strengths(mosaic, hsv=NO_COLOUR, scale=scale))
     assert len(batch.boxes) >= 4
     for box, label, image in zip(batch.boxes, batch.labels, batch.image_of_box, strict=True):
         x1, y1, x2, y2 = box.round().astype(int)
@@ -79,3 +84,30 @@ def test_a_mosaic_holds_no_class_that_is_masked_in_it(loader_of):
         batch = loader_of().batch(step, Strengths())
         assert batch.known[batch.image_of_box, batch.labels].all()
         assert batch.known.sum(0).tolist() == [8, 6]
+
+
+def test_tiled_training_sees_objects_at_their_own_size(loader_of):
+    loader, widths = loader_of(View(64, tile=128)), set()
+    for step in range(6):
+        boxes = loader.batch(step, Strengths(zoom=0)).boxes
+        widths |= set((boxes[:, 2] - boxes[:, 0]).round(3).tolist())
+    assert {float(sample.boxes[0, 2] - sample.boxes[0, 0]) for sample in loader.samples} <= widths
+
+
+def test_fog_follows_the_scattering_model():
+    pixels = np.full((8, 8, 3), 40, np.uint8)
+    Veil(np.full((4, 4), 0.25, np.float32), (200, 200, 240)).apply(pixels)
+    assert (pixels == [160, 160, 190]).all()
+
+
+def test_night_darkens_smoke_and_keeps_flame():
+    pixels = np.full((20, 40, 3), 200, np.uint8)
+    pixels[:, 20:] = flame = (255, 150, 30)
+    Night(np.full(3, 0.25)).apply(pixels)
+    assert (pixels[10, 5].tolist(), pixels[10, 35].tolist()) == ([50] * 3, list(flame))
+
+
+def test_weather_changes_pixels_and_no_box(loader_of):
+    plain, foggy = (loader_of().batch(0, Strengths(weather=chance)) for chance in (0, 1))
+    assert np.array_equal(plain.boxes, foggy.boxes)
+    assert (plain.images != foggy.images).any((1, 2, 3)).all()

@@ -1,0 +1,1 @@
+"""The sources that `watch` takes frames from."""
