@@ -81,7 +81,8 @@ def frame_scores(done: Pass, classes: tuple[str, ...]) -> str:
     figures = Scoring(done, classes, "unseen").scores.figures()
     return (
         f"AP {figures['AP']:.3f}, AP50 {figures['AP50']:.3f}; above {threshold:.3f}, "
-        f"{hits} of {len(smoke)} smoke frames found ({hits / len(smoke):.0%}) and {flagged} of {len(clear)} clear ones flagged"
+        f"{hits} of {len(smoke)} smoke frames found ({hits / len(smoke):.0%}) "
+        f"and {flagged} of {len(clear)} clear ones flagged"
     )
 
 

@@ -344,7 +344,7 @@ class WatchConfig(DetectorOptions, AlarmOptions):
     heartbeat_seconds: Positive = option(60, "the time between heartbeats")
     drain_seconds: NonNegative = option(20, "how long to keep trying the webhook once the sources have ended")
     evidence_mb: NonNegative = option(1000, "the cap on evidence images; the oldest go first")
-    out: Location | None = option(None, "the folder for events, which a restart carries on in (default: runs/watch)")
+    out: Location | None = option(None, "where a restart carries on (default: runs/watch, or a new runs/replay)")
 
     def __post_init__(self) -> None:
         super().__post_init__()

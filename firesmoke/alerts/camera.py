@@ -29,7 +29,12 @@ from firesmoke.reports.drawing import draw_detections
 
 Publish = Callable[[str, dict[str, Any], list[Event]], None]  # a camera's name, its state and its new events
 _EVIDENCE_FRAMES, _SAVE_SECONDS = 4, 2
+_NEVER = (math.inf, -math.inf)
 _STORED = ("incident", "first_seen", "confidence", "shows_in_dark")
+
+
+def _widened(span: tuple[float, ...], seconds: float) -> tuple[float, float]:
+    return min(span[0], seconds), max(span[1], seconds)
 
 
 def new_id(seconds: float) -> str:
@@ -47,6 +52,8 @@ class Camera:
         publish: Publish,
     ) -> None:
         """`state` is what an earlier run last published."""
+        # Another recording's open alarm must not pass for this one's fire.
+        state = state if state.get("recording") == feed.recording else {}
         self.feed, self.config, self.name = feed, feed.camera, feed.camera.name
         self._detector, self._classes, self._evidence, self._publish = detector, classes, evidence, publish
         settings = {field.name: getattr(self.config, field.name) for field in fields(Rule)}
@@ -58,19 +65,20 @@ class Camera:
         self._tracker = Tracker(self.rule, tracks, state.get("size") and tuple(state["size"]))
         self._blindness: str | None = state.get("blindness")  # the incident, while it lasts
         # Files are read again after a restart, and what an earlier run dealt with must not be announced twice.
-        self._done_until = self._searched_until = state.get("done_until", {}).get(self.feed.recording, -math.inf)
+        self._done_before = self._done = tuple(state.get("done") or _NEVER)
+        self._last_seconds: float | None = None
 
         self._observer, self._history = Observer(detector.uses_motion), History(detector.read_size)
         self.pulse = Pulse(self.config, feed, detector.uses_motion)
         self._recent: deque[Frame] = deque(maxlen=_EVIDENCE_FRAMES)
         self._lock, self._saved_at, self._has_moved = threading.Lock(), 0.0, False
         self.trouble, self.frames, self.skipped, self.has_ended = "", 0, 0, False
-        self._span = (math.inf, -math.inf)
+        self._span = _NEVER
 
     def look(self, shot: Shot) -> None:
         frame = shot.read()
         frame = self._history.add(frame) if self._detector.uses_motion else frame
-        if shot.was_on_disk and frame.seconds <= self._done_until:
+        if shot.was_on_disk and self._done_before[0] <= frame.seconds <= self._done_before[1]:
             self.skipped += 1
             return
         (found,) = self._detector.candidates([frame], max(WEAK_SHARE * self.rule.threshold, 1e-4))
@@ -80,15 +88,15 @@ class Camera:
             self._has_moved |= seen.shift is None or bool(np.abs(seen.shift).max() > 0.02)
             events = self._health(frame.seconds, patience)
             # A picture that was fetched twice is one sighting.
-            if not (self._observer.is_repeat and (self.feed.polls or frame.seconds == self._searched_until)):
+            if not (self._observer.is_repeat and (self.feed.polls or frame.seconds == self._last_seconds)):
                 self._recent.appendleft(frame)
                 opened, cleared = self._tracker.update(seen, patience)
                 events += [self._alarm(track, frame, shot) for track in opened]
                 events += [self._event("cleared", track.incident, frame.seconds) for track in cleared]
             if self._observer.was_searched:
                 self.frames += 1
-                self._span = min(self._span[0], frame.seconds), max(self._span[1], frame.seconds)
-            self._searched_until = frame.seconds
+                self._span = _widened(self._span, frame.seconds)
+            self._done, self._last_seconds = _widened(self._done, frame.seconds), frame.seconds
             if events or (self._open_tracks() and time.monotonic() - self._saved_at > _SAVE_SECONDS):
                 self._save(events)
 
@@ -162,8 +170,7 @@ class Camera:
             for track in self._open_tracks()
         ]
         state: dict[str, Any] = {"alarms": alarms, "size": self._tracker.size, "blindness": self._blindness}
-        if self.feed.recording and math.isfinite(self._searched_until):
-            state["done_until"] = {self.feed.recording: self._searched_until}
+        state |= {"recording": self.feed.recording, "done": None if self._done == _NEVER else self._done}
         self._saved_at = time.monotonic()
         self._publish(self.name, state, events)
 

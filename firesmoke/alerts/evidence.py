@@ -45,9 +45,10 @@ class Evidence:
                 with self._lock:
                     if not self._make_room(incident, len(content)):
                         break
+                    # The mark keeps these from being watched, where a source holds this folder.
+                    write_file(self._folder / name.partition("/")[0] / OUTPUT_MARK, "", durable=False)
                     write_file(self._folder / name, content, durable=False)
                     self._sizes[incident] = self._sizes.get(incident, 0) + len(content)
-                    (self._folder / "drawn" / OUTPUT_MARK).touch()
                 written.append(name)
         except OSError as error:
             log.warning("An alarm's evidence is incomplete: %s.", error.strerror)

@@ -61,7 +61,7 @@ class Pulse:
     @property
     def patience(self) -> float:
         gaps = tuple(self._gaps) if len(self._gaps) >= 3 else ()  # a first burst of frames says little
-        period = self._camera.interval or statistics.median(gaps or [self._feed.usual_period])
+        period = max(self._camera.interval or 0, statistics.median(gaps or [self._feed.usual_period]))
         return self._camera.blind_seconds or max(self._least, patience_for(period))
 
     @property

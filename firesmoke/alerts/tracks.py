@@ -87,7 +87,7 @@ class Tracker:
     def update(self, seen: Observation, longest_gap: float = math.inf) -> tuple[list[Track], list[Track]]:
         """The tracks whose alarms this frame opens, and those that it clears. A longer gap is time not watched."""
         elapsed = seen.seconds - self._window[-1] if self._window else 0
-        if not 0 <= elapsed <= longest_gap or seen.shift is None:
+        if elapsed < 0 or seen.shift is None:
             self._window.clear()
             self.tracks = [track for track in self.tracks if track.is_open]
         self._advance(seen)

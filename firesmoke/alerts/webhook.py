@@ -10,7 +10,7 @@ import random
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from firesmoke.optional import http_library
 log = logging.getLogger(__name__)
 
 SECRET_VARIABLE, SECRET_FILE = "FIRESMOKE_WEBHOOK_SECRET", "webhook-secret"
-_TIMEOUT, _LONGEST_WAIT = 10, 60
+_TIMEOUT, _LONGEST_WAIT, _URGENT_SECONDS = 10, 60, 600
 _MOST_ALARMS, _MOST_OTHERS = 64, 4  # requests at once: new alarms have lanes of their own
 
 
@@ -44,14 +44,11 @@ def signing_key(folder: Path) -> bytes:
 @dataclass
 class _Delivery:
     event: Event
+    urgent_until: float = 0.0
     attempts: int = 0
     due: float = 0.0
     status: int | None = None  # of the last answer; None if there was none
     in_flight: bool = False
-
-    @property
-    def is_new_alarm(self) -> bool:
-        return self.event["kind"] == "alarm" and not self.attempts
 
 
 class Webhook:
@@ -74,8 +71,14 @@ class Webhook:
 
     def send(self, event: Event) -> None:
         with self._lock:
-            self._waiting[event["id"]] = _Delivery(event)
+            self._waiting[event["id"]] = _Delivery(
+                event, time.monotonic() + _URGENT_SECONDS * (event["kind"] == "alarm")
+            )
         self.pump()
+
+    def resume(self, backlog: Iterable[Event]) -> None:
+        with self._lock:
+            self._waiting |= {event["id"]: _Delivery(event) for event in backlog}
 
     def send_once(self, message: Event) -> None:
         """For heartbeats, which are worthless when late."""
@@ -84,20 +87,18 @@ class Webhook:
     def pump(self) -> None:
         """Start whatever is due."""
         with self._lock:
-            flying = [delivery for delivery in self._waiting.values() if delivery.in_flight]
-            alarms = sum(delivery.is_new_alarm for delivery in flying)
-            room = {True: _MOST_ALARMS - alarms, False: _MOST_OTHERS - len(flying) + alarms}
-            ready, unanswered = [], set()
+            now, ready, unanswered = time.monotonic(), [], set()
+            room = {True: _MOST_ALARMS, False: _MOST_OTHERS}
             for delivery in self._waiting.values():
+                room[delivery.urgent_until > now] -= delivery.in_flight
                 # A closing follows its opening, unless the receiver has turned that one down.
-                if not delivery.in_flight and delivery.due <= time.monotonic():
-                    ready += [delivery] * (delivery.event["incident"] not in unanswered)
+                if not delivery.in_flight and delivery.due <= now and delivery.event["incident"] not in unanswered:
+                    ready.append(delivery)
                 if not _is_refusal(delivery.status):
                     unanswered.add(delivery.event["incident"])
-            for delivery in sorted(ready, key=lambda own: (own.event["kind"] != "alarm", own.due)):
-                if room[delivery.is_new_alarm] > 0 and not self._is_closed:
-                    room[delivery.is_new_alarm] -= 1
-                    delivery.in_flight = True
+            for delivery in sorted(ready, key=lambda own: own.due):
+                if room[lane := delivery.urgent_until > now] > 0 and not self._is_closed:
+                    room[lane], delivery.in_flight = room[lane] - 1, True
                     threading.Thread(target=self._attempt, args=(delivery,), daemon=True).start()
 
     def _attempt(self, delivery: _Delivery) -> None:

@@ -3,6 +3,7 @@
 Stored motion models depend on every constant here, so a change needs a new format version.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,13 +37,13 @@ def as_history(frame: Frame, long_side: int | None) -> Frame:
 
 def same_view(frame: Frame) -> list[Frame]:
     """The earlier frames that show what this one shows."""
-    now = landmarks(frame.pixels)
-    shifts = [view_shift(landmarks(old.pixels), now) if old.size == frame.size else None for old in frame.earlier]
-    return [
-        old
-        for old, shift in zip(frame.earlier, shifts, strict=True)
-        if shift is not None and np.abs(shift).max() <= _LARGEST_SHIFT
-    ]
+    now, kept = landmarks(frame.pixels), []
+    for old in frame.earlier:
+        if math.isclose(old.size[0] / old.size[1], frame.size[0] / frame.size[1], rel_tol=_LARGEST_SHIFT):
+            shift = view_shift(landmarks(old.pixels), now)
+            if shift is not None and np.abs(shift).max() <= _LARGEST_SHIFT:
+                kept.append(old)
+    return kept
 
 
 def _median(images: list[Array]) -> Array:

@@ -17,7 +17,7 @@ from firesmoke.files import read_text
 log = logging.getLogger(__name__)
 
 _NUMBER = r"([-+]?\d{1,9}(?:\.\d+)?)"
-_CUE = re.compile(r"^[ \t]*(\d+):(\d\d):(\d\d)[,.](\d{3})\s*-->\s*(\d+):(\d\d):(\d\d)[,.](\d{3})", re.MULTILINE)
+_CUE = re.compile(r"^(\d+):(\d\d):(\d\d)[,.](\d{3})\s*-->\s*(\d+):(\d\d):(\d\d)[,.](\d{3})", re.MULTILINE)
 _FRESH_SECONDS = 2
 
 
@@ -96,7 +96,7 @@ class FlightLog:
     """The subtitles that a DJI drone writes beside its video."""
 
     def __init__(self, path: Path, zone: tzinfo | None = None) -> None:
-        text = read_text(path)
+        text = "\n".join(" ".join(line.split()) for line in read_text(path).splitlines())
         cues = list(_CUE.finditer(text))
         self.start: float | None = None  # of the video, in seconds since 1970
         self._entries: list[tuple[float, float, Pose]] = []

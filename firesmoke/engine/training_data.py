@@ -12,6 +12,8 @@ from firesmoke.config import TrainConfig
 from firesmoke.data.audit import count_tiny_boxes, find_leaks
 from firesmoke.data.dataset import Dataset, Sample
 from firesmoke.data.holdout import hold_out
+from firesmoke.data.letterbox import GREY
+from firesmoke.data.motion import HISTORY_SECONDS, LEAST_LAG
 from firesmoke.data.reading import read_datasets, require_sound
 from firesmoke.data.store import ImageStore
 from firesmoke.data.view import View
@@ -72,6 +74,11 @@ def prepare_data(config: TrainConfig, view: View) -> TrainingData:
     sources = ", ".join(dataset.source for dataset in datasets)
     if not _has_boxes(train):
         raise InputError(f"{sources}: the training data has no boxes at all; are the labels where the images are?")
+    if view.motion and not any((store.pixels(s)[..., 1:] != GREY).any() for s in train if not s.is_clear):
+        raise InputError(
+            f"{sources}: no frame with a box has an earlier one of the same view, {LEAST_LAG} s to "
+            f"{HISTORY_SECONDS // 60} minutes before it in its folder, so there is no motion to learn"
+        )
     if not val:
         raise InputError(f"{sources}: there are too few images to train on some and validate on others")
     if not _has_boxes(val):

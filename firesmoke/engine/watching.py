@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,8 +54,6 @@ def watch(
     classes, feeds = detector.select(config.classes), open_feeds(config.all_cameras(), detector.read_size)
     is_live = any(feed.is_live for feed in feeds)
     result = Watch(output_folder(config.out or (LIVE_FOLDER if is_live else None), "replay"))
-    if inside := [feed.source for feed in feeds if result.folder.resolve().is_relative_to(Path(feed.source).resolve())]:
-        raise InputError(f"{result.folder} lies within the source {inside[0]}, which would then watch its own evidence")
     with ExitStack() as stack:
         station = _Station(config, result, stack.enter_context(closing(Outbox(result.folder))), on_event)
         if station.webhook is not None:
@@ -92,8 +90,7 @@ class _Station:
 
     def run(self, stop: threading.Event, is_live: bool) -> None:
         if self.webhook is not None:
-            for event in self.outbox.pending():
-                self.webhook.send(event)
+            self.webhook.resume(self.outbox.pending())
         # One camera gets every core for its frame; several get a core each.
         pool = worker_pool(core_count()) if len(self.cameras) > 1 else ThreadPoolExecutor(1)
         threads = [threading.Thread(target=self._serve, args=(camera, pool), daemon=True) for camera in self.cameras]
@@ -110,6 +107,8 @@ class _Station:
             finally:
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)
+                for thread in filter(threading.Thread.is_alive, threads):
+                    thread.join(1 / len(threads))  # one that waits for a dead camera is left behind
             for camera in self.cameras:
                 camera.finish()
             deadline = time.monotonic() + self.config.drain_seconds
@@ -151,7 +150,7 @@ class _Station:
                     turn = pool.submit(self._look, camera, latest)
         except UnreadableImageError as error:
             self.result.unreadable.append(str(error))
-        except (Exception, CancelledError) as error:
+        except Exception as error:
             if not self._stop.is_set():
                 log.error("%s has stopped: %s", camera.name, error)
                 self._failures.append(error)
@@ -159,7 +158,8 @@ class _Station:
 
     def _look(self, camera: Camera, latest: list[Shot]) -> None:
         try:
-            camera.look(latest.pop())
+            if latest:
+                camera.look(latest.pop())
         except Exception as error:
             if camera.feed.is_live:  # it carries on, and goes blind if this lasts
                 if camera.trouble != (trouble := str(error) or type(error).__name__):
@@ -174,7 +174,8 @@ class _Station:
         self.result.frames = sum(camera.frames for camera in self.cameras)
         for camera in self.cameras:
             if camera.skipped:
-                log.info("%s: an earlier run into this folder had searched %d frames.", camera.name, camera.skipped)
+                message = "%s: %d frames are passed over, as an earlier run into this --out has searched them."
+                log.warning(message, camera.name, camera.skipped)
         if self._failures:
             raise self._failures[0]
         self.outbox.flush()

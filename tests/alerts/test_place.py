@@ -91,6 +91,7 @@ def test_the_date_line_wraps():
     assert moved(0, 179.9999, np.array([1000, 0]))[1] == pytest.approx(-179.99112, abs=1e-5)
 
 
+@pytest.mark.parametrize(("newline", "space"), [("\r\n", " "), ("\r", "\xa0")])
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -108,9 +109,9 @@ def test_the_date_line_wraps():
         ),
     ],
 )
-def test_log_dialects(tmp_path, text, expected):
+def test_log_dialects(tmp_path, text, expected, newline, space):
     content = cue(0, "GPS(0.0000,0.0000,0)") + cue(1, text) + cue(2, "[latitude: 46.5] [longitude: 8")
-    log = FlightLog(write(tmp_path / "a.srt", content.replace("\n", "\r\n")))
+    log = FlightLog(write(tmp_path / "a.srt", content.replace("\n", newline).replace(" ", space)))
     assert log.at(0) == log.at(1.5) == log.at(2.5) == expected
     assert (log.at(30).age_seconds, log.at(30).yaw) == (28, None)
 

@@ -175,3 +175,24 @@ def test_the_command_with_trained_weights(smoke_run, scenes, tmp_path, capsys):
     assert main(["watch", str(folder), "--weights", str(smoke_run.best), "--out", str(tmp_path / "out")]) == 0
     assert set(kinds(events := events_in(tmp_path / "out"))) == {"alarm"}
     assert events[0]["time"] in capsys.readouterr().out
+
+
+def test_a_blind_limit_below_the_frame_interval_still_alarms(story):
+    assert ("alarm", 2) in timeline(story([view(i, [LEFT]) for i in range(4)], blind_seconds=20))
+
+
+def test_another_recording_of_the_same_name_gets_its_own_alarm(tmp_path):
+    for flight in ("first", "second"):
+        events = replay(time_lapse(tmp_path / flight / "north", [view(i, [LEFT]) for i in range(4)]), tmp_path / "out")
+    assert kinds(events) == ["alarm", "alarm"]
+
+
+def test_frames_from_before_an_earlier_run_are_searched(story, tmp_path):
+    time_lapse(tmp_path / "north", [view(i) for i in range(4)], first=4)
+    assert story([]) == []
+    assert timeline(story([view(i, [LEFT]) for i in range(4)])) == [("alarm", 2)]
+
+
+def test_evidence_within_the_source_is_not_watched(tmp_path):
+    folder = time_lapse(tmp_path / "north", [view(i, [LEFT]) for i in range(4)])
+    assert replay(folder, folder / "out") == replay(folder, folder / "out") != []

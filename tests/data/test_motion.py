@@ -15,7 +15,7 @@ from firesmoke.data.shift import landmarks, view_shift
 from firesmoke.data.times import iso_time, parse_time, time_of_image
 from firesmoke.data.view import View
 from firesmoke.engine import EvaluateConfig, PredictConfig, evaluate, predict, train
-from tests.cameras import LEFT, START, kinds, replay, time_lapse, view
+from tests.cameras import LEFT, START, kinds, replay, save_frame, time_lapse, view
 from tests.helpers import quick, voc_xml, write
 
 MOTION = View(320, motion=True)
@@ -149,3 +149,11 @@ def test_a_motion_model_from_training_to_an_alarm(towers, tmp_path):
 def test_motion_without_times_is_refused(few_scenes):
     with pytest.raises(InputError, match="motion needs each frame's time"):
         train(quick([few_scenes], motion=True))
+
+
+def test_motion_on_frames_hours_apart_is_refused(tmp_path):
+    for split, hour in itertools.product(("train", "val"), range(2)):
+        path = save_frame(tmp_path / split, view(hour), START + 3600 * hour)
+        write(path.with_suffix(".xml"), voc_xml([("smoke", LEFT, 0)], (320, 240)))
+    with pytest.raises(InputError, match="no motion to learn"):
+        train(quick([tmp_path], motion=True))

@@ -12,6 +12,8 @@ from firesmoke.config import CameraConfig
 from firesmoke.data.frames import Frame
 from firesmoke.data.telemetry import Pose
 
+STILLS_PERIOD = 60.0  # s; cameras that give stills mostly take one a minute
+
 
 @dataclass(frozen=True)
 class Shot:
@@ -32,6 +34,7 @@ class Feed(ABC):
         self.camera, self.source, self.read_size = camera, str(camera.source), read_size
         self.zone = ZoneInfo(camera.zone) if camera.zone else None
         self.least_gap = 1 / camera.max_fps if camera.max_fps else 0
+        # What a restart recognises the source by. An address is never stored.
         self.recording = "" if is_address(self.source) else os.path.abspath(self.source)
         self.trouble = ""  # why the last attempt gave no frame; free of secrets
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from firesmoke.addresses import shown
 from firesmoke.config import CameraConfig
-from firesmoke.data.feeds.feed import Feed, Shot
+from firesmoke.data.feeds.feed import STILLS_PERIOD, Feed, Shot
 from firesmoke.data.frames import UnreadableImageError, decode_bytes
 from firesmoke.data.times import time_of_image
 from firesmoke.data.video import upright_frame
@@ -63,7 +63,7 @@ class NetworkFeed(Feed):
             raise InputError(f"{shown(self.source)}: an address must start with {'://, '.join(SCHEMES)}://")
         self._address, self._is_http = f"{scheme.lower()}://{rest}", scheme.lower().startswith("http")
         if not self._is_http and camera.interval:
-            self.camera = replace(camera, interval=None)  # a stream's frames bring their own times
+            raise InputError(f"{camera.name}: a stream's frames bring their own times, so it takes no interval")
         self._picture_time = -math.inf
 
     def shots(self, stop: threading.Event) -> Iterator[Shot]:
@@ -89,9 +89,9 @@ class NetworkFeed(Feed):
         if self._is_http:
             with self._httpx.Client(timeout=_TIMEOUT, follow_redirects=True) as client:
                 while not stop.is_set() and (content := self._snapshot(client)) is not None:
-                    self.polls, self.usual_period = True, self.camera.interval or _SNAPSHOT_SECONDS
+                    self.polls, self.usual_period = True, STILLS_PERIOD
                     yield self._picture(content)
-                    stop.wait(self.usual_period)
+                    stop.wait(self.camera.interval or _SNAPSHOT_SECONDS)
         if self.polls:
             raise _LostError("the address gave no picture")
         if not stop.is_set():

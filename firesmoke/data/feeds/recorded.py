@@ -12,7 +12,7 @@ from functools import partial
 from itertools import pairwise
 
 from firesmoke.config import CameraConfig
-from firesmoke.data.feeds.feed import Feed, Shot
+from firesmoke.data.feeds.feed import STILLS_PERIOD, Feed, Shot
 from firesmoke.data.frames import Frame, UnreadableImageError, is_image, read_frame
 from firesmoke.data.telemetry import log_beside, pose_of_photo
 from firesmoke.data.times import name_before_time, parse_time, time_of_image
@@ -33,6 +33,7 @@ class VideoFeed(Feed):
             or parse_time(created, self.zone)
             or os.path.getmtime(self.source)
         )
+        self.recording += f" from {self.start}"  # cards reuse their files' names
 
     def shots(self, stop: threading.Event) -> Iterator[Shot]:
         interval = self.camera.interval
@@ -47,6 +48,8 @@ def _by_number(path: str) -> list[str]:
 
 
 class _Folder(Feed):
+    usual_period = STILLS_PERIOD
+
     def _time_of(self, path: str) -> float | None:
         with suppress(UnreadableImageError):
             return time_of_image(path, self.zone)
@@ -91,14 +94,13 @@ class FolderReplay(_Folder):
                     f"{path} has no time in its name (20190925T194002Z.jpg) or EXIF; give the frames' --interval"
                 )
         self.timeline = [*((0.0, path) for path in untimed), *timeline]
-        self.usual_period = 60
 
     def shots(self, stop: threading.Event) -> Iterator[Shot]:
         return (self._shot(*entry) for entry in self.timeline)
 
 
 class FolderFollow(_Folder):
-    is_live, usual_period = True, 60
+    is_live = True
 
     def __init__(self, camera: CameraConfig, read_size: int | None) -> None:
         super().__init__(camera, read_size)
