@@ -10,3 +10,7 @@ lr: 0.01
 warmup: 0.01
 average: reference
 mosaic_off: 0
+mosaic: 1
+zoom: 0.5
+start_size: 1
+weather: 0

@@ -12,3 +12,7 @@ average: reference
 mosaic_off: 0.05
 rotation: corners
 favour_small: false
+mosaic: 1
+zoom: 0.5
+start_size: 1
+weather: 0

@@ -39,8 +39,7 @@ PEERS = {
 }
 OURS = {
     "default": [],
-    "pretrained": ["--backbone", "timm/resnet18.a1_in1k"],
-    "edge-n": ["--model", "edge-n"],
+    "pretrained": ["--backbone", "timm/mobilenetv4_conv_small.e2400_r224_in1k"],
 }
 Results = dict[str, dict[str, float]]
 

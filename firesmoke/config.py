@@ -187,11 +187,14 @@ class TrainConfig(DeviceOptions, ClassOptions):
         "scaled", "the weight average's span: by the run's length, or YOLO's"
     )
 
-    start_size: Annotated[float, Interval(ge=0.25, le=1)] = option(1, "the input grows from this share of its size")
+    start_size: Annotated[float, Interval(ge=0.25, le=1)] | None = option(
+        None, "the input grows from this share of its side (default: 0.5; 1 with --tile or --augmentation)"
+    )
     weather: Share | None = option(None, "the chance of simulated fog, haze or night (default: 0.15)")
-    mosaic: Share = option(1, "the chance of a four-image mosaic")
+    mosaic: Share = option(0.5, "the chance of a four-image mosaic")
     mosaic_off: Share = option(0.15, "the last share of the run, which has no mosaic")
-    zoom: Annotated[float, Interval(ge=0, lt=1)] = option(0.5, "images are scaled by 1 plus or minus this")
+    zoom: Annotated[float, Interval(ge=0, lt=1)] = option(0.3, "images are scaled by 1 plus or minus this")
+    stretch: Share = option(0, "the width is scaled by up to e to this power, and the height by its inverse")
     shift: Share = option(0.1, "the largest shift, as a share of the side")
     hue: Share = option(0.015, "the largest change of hue")
     saturation: Share = option(0.7, "the largest change of saturation")

@@ -14,6 +14,7 @@ def epoch(data: str, size: int, epochs: int, out: str, model: str = "yolov8-n", 
     steps, step = [], Trainer._step
     Trainer._step = lambda trainer: steps.append(timed(lambda: step(trainer))[0])
     settings = {"image_size": size, "epochs": epochs, "mosaic_off": 0, "validations": 1, "out": out}
+    settings |= {"mosaic": 1, "zoom": 0.5, "start_size": 1, "weather": 0}  # the same work as the peer does
     engine.train(engine.TrainConfig(data=[data], model=model, **settings, **options))
     return {"seconds": sum(steps[-len(steps) // epochs :])}
 

@@ -27,6 +27,7 @@ class Strengths:
     rotation: Rotation = "none"
     weather: float = 0.0
     scale: float = 1.0  # of the output, against its full size
+    stretch: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ def _plan(
     zoom = (1 + strengths.zoom * rng.uniform(-1, 1)) * (size / view.side)
     camera = _translation(size * (0.5 + strengths.shift * rng.uniform(-1, 1, 2)))
     camera = camera @ np.diag([-zoom if rng.random() < strengths.flip else zoom, zoom, 1])
+    if strengths.stretch:
+        camera = camera @ np.diag(np.exp(strengths.stretch * rng.uniform(-1, 1) * np.array([1, -1, 0])))
     if strengths.rotation != "none":
         camera = camera @ rotation_about((0, 0), PAPER_ANGLES[rng.integers(3)])
     tiles = [(sample, camera @ place) for sample, place in zip(samples, places, strict=True)]
@@ -122,6 +125,8 @@ def _plan(
     kept |= (visible == whole).all(1) & (short > 0)
     labels = np.concatenate([sample.labels for sample in samples])
     gains = 1 + rng.uniform(-1, 1, 3) * strengths.hsv
+    if view.motion and rng.random() < 0.3:  # smoke is lighter than ground, but darker than sky
+        gains[1] *= -1
     weather = draw_weather(rng) if strengths.weather and rng.random() < strengths.weather else None
     return Plan(tiles, gains, visible[kept], labels[kept], weather)
 

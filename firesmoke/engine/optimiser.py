@@ -46,7 +46,7 @@ class Optimiser:
         def by_pace(*groups: dict[str, Any]) -> list[dict[str, Any]]:
             return [
                 group | {"params": [p for p in group["params"] if (id(p) in slow) == is_slow], "is_slow": is_slow}
-                for is_slow in (False, True)
+                for is_slow in (False, True)[: 1 + is_pretrained]
                 for group in groups
             ]
 

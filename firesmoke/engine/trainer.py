@@ -27,7 +27,7 @@ from firesmoke.losses.criteria import PLAIN_IOU
 
 log = logging.getLogger(__name__)
 
-DEFAULT_EPOCHS, DEFAULT_WEATHER = 100, 0.15
+DEFAULT_EPOCHS, DEFAULT_WEATHER, DEFAULT_START_SIZE = 100, 0.15, 0.5
 _FULL_SIZE_AT = 0.75  # progress
 _HOPELESS_LOSS = 1e6  # an untrained network starts below 1,000
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes the host wait for a GPU
@@ -109,6 +109,8 @@ class Trainer:
     def _strengths(self, progress: float) -> Strengths:
         config = self.config
         mosaic = config.mosaic if progress < 1 - config.mosaic_off else 0
+        # Tiles are to stay at full resolution, and a user's crops may need the full size.
+        start = config.start_size or (1 if self.card.tile or config.augmentation else DEFAULT_START_SIZE)
         return Strengths(
             mosaic,
             config.zoom,
@@ -117,7 +119,8 @@ class Trainer:
             config.flip,
             config.rotation,
             DEFAULT_WEATHER if config.weather is None else config.weather,
-            min(config.start_size + (1 - config.start_size) * progress / _FULL_SIZE_AT, 1),
+            min(start + (1 - start) * progress / _FULL_SIZE_AT, 1),
+            config.stretch,
         )
 
     def _step(self) -> None:

@@ -25,7 +25,7 @@ class Detector(ABC):
 
     classes: tuple[str, ...]
     image_size: int
-    read_size: int | None  # the long side that is enough to decode a frame at; None for all of it
+    read_size: int | None = None  # the long side that is enough to decode a frame at; None for all of it
     uses_motion = False  # whether frames must bring their `earlier` ones
     parameters: int
     gflops: float

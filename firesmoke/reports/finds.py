@@ -1,12 +1,14 @@
 """What `predict` found and where: one page, best first, and GeoJSON."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from firesmoke.files import write_json
-from firesmoke.reports.pages import write_page
+
+log = logging.getLogger(__name__)
 
 MOST_ON_PAGE = 500
 
@@ -44,6 +46,11 @@ def write_finds(folder: Path, finds: Sequence[Find], notes: Sequence[str]) -> No
     ranked = sorted(finds, key=lambda find: (-find.score, find.source, find.seconds or 0))
     features = [_feature(find) for find in ranked if find.point]
     write_json(folder / "finds.geojson", {"type": "FeatureCollection", "features": features}, indent=None)
+    try:
+        from firesmoke.reports.pages import write_page
+    except ModuleNotFoundError as error:  # the small install for a drone
+        log.warning("There is no finds.html, which needs %s.", error.name)
+        return
     notes = [*notes, f"{len(features):,} of the finds have a position, and are in finds.geojson."]
     if len(ranked) > MOST_ON_PAGE:
         notes.append(f"These are the best {MOST_ON_PAGE}; detections.jsonl holds them all.")

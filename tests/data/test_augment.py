@@ -53,7 +53,7 @@ def loader_of(tmp_path):
 @pytest.mark.parametrize("options", [{}, {"pipeline": "crop-and-turn"}, {"view": View(128, tile=96)}])
 @pytest.mark.parametrize(("mosaic", "scale"), [(0, 1), (1, 1), (1, 0.75)])
 def test_boxes_follow_their_pixels(loader_of, mosaic, scale, options):
-    batch = loader_of(**options).batch(0, Strengths(mosaic, hsv=NO_COLOUR, scale=scale))
+    batch = loader_of(**options).batch(0, Strengths(mosaic, hsv=NO_COLOUR, scale=scale, stretch=1 - scale))
     assert len(batch.boxes) >= 4
     for box, label, image in zip(batch.boxes, batch.labels, batch.image_of_box, strict=True):
         x1, y1, x2, y2 = box.round().astype(int)

@@ -10,6 +10,7 @@ import torch
 from firesmoke import Detector, InputError
 from firesmoke.config import TrainConfig
 from firesmoke.data.synthetic import write_scenes
+from firesmoke.data.view import View
 from firesmoke.engine import EvaluateConfig, evaluate, train
 from firesmoke.engine.average import WeightAverage
 from firesmoke.engine.clock import Clock, Position
@@ -71,7 +72,7 @@ def test_datasets_merge_by_name(tmp_path):
         for split in ("train", "val"):
             write(picture(tmp_path / name / split / "x.jpg").with_suffix(".txt"), f"0 {ROW}")
     picture(tmp_path / "false alarms/x.jpg")
-    data = prepare_data(quick(sorted(tmp_path.iterdir())), 64)
+    data = prepare_data(quick(sorted(tmp_path.iterdir())), View(64))
     assert [([data.classes[c] for c in s.labels], s.known) for s in data.train] == [
         (["smoke"], None),
         (["fire"], None),
