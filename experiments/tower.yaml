@@ -7,3 +7,4 @@ start_size: 1
 mosaic: 1
 zoom: 0.5
 stretch: 0.4
+paste: 1

@@ -195,6 +195,7 @@ class TrainConfig(DeviceOptions, ClassOptions):
     mosaic_off: Share = option(0.15, "the last share of the run, which has no mosaic")
     zoom: Annotated[float, Interval(ge=0, lt=1)] = option(0.3, "images are scaled by 1 plus or minus this")
     stretch: Share = option(0, "the width is scaled by up to e to this power, and the height by its inverse")
+    paste: Share = option(0, "with --motion, the chance that an image gets a plume from another")
     shift: Share = option(0.1, "the largest shift, as a share of the side")
     hue: Share = option(0.015, "the largest change of hue")
     saturation: Share = option(0.7, "the largest change of saturation")

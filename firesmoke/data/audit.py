@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from firesmoke.boxes import area
+from firesmoke.boxes import area, sides
 from firesmoke.data.dataset import Dataset, Sample
 from firesmoke.data.duplicates import SAME, nearest
 from firesmoke.data.reading import describe_repairs
@@ -17,7 +17,7 @@ SMALLEST_SIDE = 4  # px at the input size: half a cell of the finest usual level
 
 
 def count_tiny_boxes(samples: Sequence[Sample], view: View) -> int:
-    return sum(int((view.sides_of(s).min(1) < SMALLEST_SIDE).sum()) for s in samples if max(s.size))
+    return sum(int((sides(view.boxes_of(s)).min(1) < SMALLEST_SIDE).sum()) for s in samples if max(s.size))
 
 
 def find_leaks(later: Sequence[Sample], earlier: Sequence[Sample], store: ImageStore) -> list[dict[str, Any]]:

@@ -1,15 +1,16 @@
 """Augmentation in two steps: draw a plan for a sample, then render it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
 import numpy as np
 
-from firesmoke.boxes import Array, area, clip, rescale, sides
+from firesmoke.boxes import Array, area, clip, intersection, sides
 from firesmoke.data.dataset import Sample
 from firesmoke.data.letterbox import GREY
+from firesmoke.data.pasting import Paste, draw_paste
 from firesmoke.data.view import View
 from firesmoke.data.weather import Night, Veil, draw_weather
 
@@ -28,6 +29,7 @@ class Strengths:
     weather: float = 0.0
     scale: float = 1.0  # of the output, against its full size
     stretch: float = 0.0
+    paste: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Plan:
     boxes: Array
     labels: Array
     weather: Veil | Night | None = None
+    pastes: Sequence[Paste] = ()
 
 
 def _translation(offset: Sequence[float] | Array) -> Array:
@@ -93,14 +96,10 @@ def _draw_crop(sample: Sample, view: View, rng: np.random.Generator) -> Array:
     """The matrix that puts a crop's centre at the origin. Some crops are at the whole-frame pass's scale."""
     fitted = view.size_of(sample.size)
     scale = view.image_size / max(fitted) if rng.random() < 0.25 else 1
-    boxes, extent = _fitted_boxes(sample, view) * scale, np.multiply(fitted, scale)
+    boxes, extent = view.boxes_of(sample) * scale, np.multiply(fitted, scale)
     centre = _crop_centre(boxes, extent, rng) + view.side * rng.uniform(-0.3, 0.3, 2)
     half = np.minimum(view.side, extent) / 2
     return _translation(-np.clip(centre, half, extent - half)) @ np.diag([scale, scale, 1])
-
-
-def _fitted_boxes(sample: Sample, view: View) -> Array:
-    return rescale(clip(sample.boxes, sample.size), sample.size, view.size_of(sample.size))
 
 
 def _plan(
@@ -115,7 +114,7 @@ def _plan(
     if strengths.rotation != "none":
         camera = camera @ rotation_about((0, 0), PAPER_ANGLES[rng.integers(3)])
     tiles = [(sample, camera @ place) for sample, place in zip(samples, places, strict=True)]
-    boxes = [move_boxes(_fitted_boxes(s, view), matrix, strengths.rotation == "ellipse") for s, matrix in tiles]
+    boxes = [move_boxes(view.boxes_of(s), matrix, strengths.rotation == "ellipse") for s, matrix in tiles]
 
     whole = np.concatenate(boxes)
     visible = clip(whole, (size, size))
@@ -131,10 +130,27 @@ def _plan(
     return Plan(tiles, gains, visible[kept], labels[kept], weather)
 
 
-def render(plan: Plan, images: Sequence[Array], out: Array, is_motion: bool = False) -> None:
+def with_pastes(
+    plan: Plan, donors: Sequence[Sample], view: View, strengths: Strengths, rng: np.random.Generator
+) -> Plan:
+    """Each tile may get a plume from one of the donors, if that lands in the open and in view."""
+    for host, matrix in plan.tiles if strengths.paste and donors else ():
+        if rng.random() < strengths.paste and (paste := draw_paste(donors, host, view, rng)):
+            box, side = move_boxes(paste.target[None], matrix).round(), output_side(view, strengths)
+            is_inside = (clip(paste.target, view.size_of(host.size)) == paste.target).all() and (
+                clip(box, (side, side)) == box
+            ).all()
+            if is_inside and sides(box).min() >= 4 and not intersection(box, plan.boxes).any():
+                boxes, labels = np.vstack([plan.boxes, box]), np.append(plan.labels, paste.label)
+                plan = replace(plan, boxes=boxes, labels=labels, pastes=[*plan.pastes, replace(paste, target=box[0])])
+    return plan
+
+
+def render(plan: Plan, pixels_of: Callable[[Sample], Array], out: Array, is_motion: bool = False) -> None:
     """Warp each tile once, straight into its part of `out`, then change the colours."""
     out[:] = GREY
-    for (_, matrix), pixels in zip(plan.tiles, images, strict=True):
+    for sample, matrix in plan.tiles:
+        pixels = pixels_of(sample)
         outline = move_boxes(np.array([[0, 0, pixels.shape[1], pixels.shape[0]]], float), matrix)
         x1, y1, x2, y2 = clip(outline, (out.shape[1], out.shape[0]))[0].round().astype(int).tolist()
         if x2 > x1 and y2 > y1:
@@ -142,6 +158,8 @@ def render(plan: Plan, images: Sequence[Array], out: Array, is_motion: bool = Fa
             local = _translation((-x1 - 0.5, -y1 - 0.5)) @ matrix @ _translation((0.5, 0.5))
             border = cv2.BORDER_TRANSPARENT if matrix[0, 1] else cv2.BORDER_REPLICATE
             cv2.warpAffine(pixels, local[:2], (x2 - x1, y2 - y1), out[y1:y2, x1:x2], cv2.INTER_LINEAR, border)
+    for paste in plan.pastes:
+        paste.apply(pixels_of(paste.donor), out)
     if is_motion:  # its channels are no colours: the saturation's gain scales the changes, and the value's the grey
         table = GREY + (np.arange(256)[:, None] - GREY) * plan.gains[[2, 1, 1]]
         cv2.LUT(out, table.clip(0, 255).astype(np.uint8)[None], out)

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from firesmoke.boxes import Array
-from firesmoke.data.augment import Strengths, draw_plan, output_side, render
+from firesmoke.data.augment import Strengths, draw_plan, output_side, render, with_pastes
 from firesmoke.data.dataset import Sample, known_classes
 from firesmoke.data.pipeline import UserPipeline
 from firesmoke.data.store import ImageStore
@@ -45,9 +45,10 @@ class Loader:
         self.pipeline = UserPipeline(pipeline) if pipeline else None
         self.steps_per_epoch = -(-len(samples) // batch_size)
         # A mosaic mixes only images with the same labelled classes, so that one mask serves the whole of it.
-        self._partners = defaultdict(list)
+        self._partners, self._donors = defaultdict(list), defaultdict[object, list[Sample]](list)
         for sample in samples:
             self._partners[sample.known].append(sample)
+            self._donors[sample.known] += [sample] * (not sample.is_clear)
 
     def batch(self, step: int, strengths: Strengths, rank: int = 0, ranks: int = 1) -> Batch:
         """This rank's part of a step's batch. An epoch's last batch is filled up from its first."""
@@ -67,7 +68,8 @@ class Loader:
         sample, position, out = job
         rng = np.random.default_rng([self.seed, epoch, position, 1])
         plan = draw_plan(sample, self._partners[sample.known], self.store.view, strengths, rng)
-        render(plan, [self.store.pixels(tile) for tile, _ in plan.tiles], out, self.store.view.motion)
+        plan = with_pastes(plan, self._donors[sample.known], self.store.view, strengths, rng)
+        render(plan, self.store.pixels, out, self.store.view.motion)
         if self.pipeline is None:
             return plan.boxes, plan.labels
         out[:], boxes, labels = self.pipeline(out, plan.boxes, plan.labels, int(rng.integers(2**31)))

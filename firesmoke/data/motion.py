@@ -18,7 +18,7 @@ from firesmoke.data.shift import landmarks, to_grey, view_shift
 
 LAGS = (120, 360, 600, 840, 1080, 1320)  # s; the first shows what moves, and the rest the view before the plume
 LEAST_LAG, HISTORY_SECONDS = 30, LAGS[-1] + 120
-_GAIN, _LARGEST_SHIFT = 5, 0.01
+GAIN, _LARGEST_SHIFT = 5, 0.01
 
 
 def choose_earlier(times: Sequence[float], now: float) -> list[int]:
@@ -61,7 +61,7 @@ def _change(now: Array, before: Array) -> Array:
     # Exposure and haze change the whole view. A median follows them without ringing around a plume.
     coarse = cv2.resize(difference, (-(-width // 40), -(-height // 24)), interpolation=cv2.INTER_AREA)
     difference -= cv2.resize(cv2.medianBlur(coarse, 5), (width, height))
-    return cv2.addWeighted(difference, _GAIN, difference, 0, GREY, dtype=cv2.CV_8U)
+    return cv2.addWeighted(difference, GAIN, difference, 0, GREY, dtype=cv2.CV_8U)
 
 
 def motion_picture(pixels: Array, frame: Frame) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from firesmoke.boxes import Array, Size, clip, sides
+from firesmoke.boxes import Array, Size, clip, rescale
 from firesmoke.data.dataset import Sample
 from firesmoke.data.frames import Frame, read_frame
 from firesmoke.data.letterbox import fitted_size, resize
@@ -30,9 +30,9 @@ class View:
         """The finest size that a frame is seen at."""
         return size if self.tile and max(size) > self.image_size else fitted_size(size, self.image_size)
 
-    def sides_of(self, sample: Sample) -> Array:
-        """The width and height of each box at that size."""
-        return sides(clip(sample.boxes, sample.size)) * max(self.size_of(sample.size)) / max(sample.size)
+    def boxes_of(self, sample: Sample) -> Array:
+        """Its boxes at that size."""
+        return rescale(clip(sample.boxes, sample.size), sample.size, self.size_of(sample.size))
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame with the pixels that the network's inputs are cut from."""

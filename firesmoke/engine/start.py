@@ -59,6 +59,8 @@ class Start:
             config.refuse(["backbone_weights"], "cannot go with --weights that hold the same backbone")
         if view.tile:
             config.refuse(["mosaic", "mosaic_off"], "cannot go with --tile, which learns from single crops")
+        if not view.motion:
+            config.refuse(["paste"], "needs --motion")
         if view.motion and (config.weather or config.teacher or config.augmentation):
             raise InputError("--weather, --teacher and --augmentation work on colours, which --motion does not see")
         return cls(description, box_loss, view, earlier, resumes)

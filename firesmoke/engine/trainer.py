@@ -121,6 +121,7 @@ class Trainer:
             DEFAULT_WEATHER if config.weather is None else config.weather,
             min(start + (1 - start) * progress / _FULL_SIZE_AT, 1),
             config.stretch,
+            config.paste,
         )
 
     def _step(self) -> None:

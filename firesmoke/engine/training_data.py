@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firesmoke.boxes import Array
+from firesmoke.boxes import Array, sides
 from firesmoke.config import TrainConfig
 from firesmoke.data.audit import count_tiny_boxes, find_leaks
 from firesmoke.data.dataset import Dataset, Sample
@@ -36,7 +36,7 @@ class TrainingData:
 
     def box_sides(self) -> Array:
         """Every training box's width and height at the input size."""
-        found = np.concatenate([self.store.view.sides_of(sample) for sample in self.train])
+        found = np.concatenate([sides(self.store.view.boxes_of(sample)) for sample in self.train])
         return found[found.min(1) > 0]
 
 

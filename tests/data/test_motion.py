@@ -8,10 +8,14 @@ import pytest
 from PIL import ExifTags, Image
 
 from firesmoke import Detector, InputError
+from firesmoke.data.augment import Strengths
+from firesmoke.data.dataset import Sample
 from firesmoke.data.frames import read_frame
+from firesmoke.data.loader import Loader
 from firesmoke.data.motion import History, _median
 from firesmoke.data.sequences import Sequences
 from firesmoke.data.shift import landmarks, view_shift
+from firesmoke.data.store import ImageStore
 from firesmoke.data.times import iso_time, parse_time, time_of_image
 from firesmoke.data.view import View
 from firesmoke.engine import EvaluateConfig, PredictConfig, evaluate, predict, train
@@ -157,3 +161,21 @@ def test_motion_on_frames_hours_apart_is_refused(tmp_path):
         write(path.with_suffix(".xml"), voc_xml([("smoke", LEFT, 0)], (320, 240)))
     with pytest.raises(InputError, match="no motion to learn"):
         train(quick([tmp_path], motion=True))
+
+
+def test_pasted_plumes_are_labelled_where_they_land(tmp_path):
+    for name in ("burning", "clear"):
+        frames = [view(0), view(0), with_plume(view(0), brightness=20 * (name == "burning"))]
+        time_lapse(tmp_path / name, frames)
+    burning, clear = (str(max((tmp_path / name).iterdir())) for name in ("burning", "clear"))
+    samples = [
+        Sample(burning, (320, 240), np.array([LEFT], float), np.array([0])),
+        Sample(clear, (320, 240), np.empty((0, 4)), np.empty(0, int)),
+    ]
+    loader = Loader(samples, ["smoke"], ImageStore(MOTION), 16, seed=0)
+    plain, pasted = (loader.batch(0, Strengths(0, 0, 0, hsv=(0, 0, 0), paste=chance)) for chance in (0, 1))
+    assert len(pasted.boxes) >= len(plain.boxes) + 8
+    for index, (before, after) in enumerate(zip(plain.images, pasted.images, strict=True)):
+        new = pasted.boxes[pasted.image_of_box == index][(plain.image_of_box == index).sum() :]
+        changed = Image.fromarray((before != after).any(2)).getbbox()
+        assert new.ravel() == pytest.approx(changed or (), abs=1)
