@@ -129,9 +129,9 @@ class DetectorOptions(DeviceOptions):
 
 @dataclass(kw_only=True)
 class AlarmOptions(Config):
-    confirm_frames: Count = option(3, "the frames that must show a fire before its alarm")
-    confirm_seconds: NonNegative = option(1, "the time that those frames must span")
-    clear_seconds: Positive = option(300, "the time watched without seeing a fire before its alarm is cleared")
+    confirm_frames: Count | None = option(None, "the frames that must show a fire before its alarm (default: 3)")
+    confirm_seconds: NonNegative | None = option(None, "the time that they must span (default: 1, or 100 with motion)")
+    clear_seconds: Positive | None = option(None, "the time watched without a fire that clears it (default: 300)")
 
 
 @dataclass(kw_only=True)

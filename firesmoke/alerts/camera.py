@@ -6,7 +6,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -56,8 +56,7 @@ class Camera:
         state = state if state.get("recording") == feed.recording else {}
         self.feed, self.config, self.name = feed, feed.camera, feed.camera.name
         self._detector, self._classes, self._evidence, self._publish = detector, classes, evidence, publish
-        settings = {field.name: getattr(self.config, field.name) for field in fields(Rule)}
-        self.rule = replace(Rule(detector.threshold), **{k: v for k, v in settings.items() if v is not None})
+        self.rule = Rule.of(self.config, detector.threshold, detector.uses_motion)
         tracks = [
             Track(np.array(own["box"]), set(own["classes"]), is_open=True, **{name: own[name] for name in _STORED})
             for own in state.get("alarms", ())
@@ -194,15 +193,10 @@ class Camera:
         )
 
     def status(self) -> dict[str, Any]:
+        states = {"ended": self.has_ended, "blind": self._blindness, "watching": self.frames, "starting": True}
         return {
             "camera": self.name,
-            "state": "ended"
-            if self.has_ended
-            else "blind"
-            if self._blindness
-            else "watching"
-            if self.frames
-            else "starting",
+            "state": next(state for state, holds in states.items() if holds),
             "age_seconds": round(self.pulse.age, 1),
             "frames": self.frames,
             "open_alarms": [track.incident for track in self._open_tracks()],

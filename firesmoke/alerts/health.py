@@ -44,6 +44,8 @@ class Observer:
             self.trouble = "the picture is frozen"
         elif not self.was_searched:
             self.trouble = "the motion model has no earlier frame of this view"
+        elif shift is None:  # while that lasts, no fire is seen often enough for an alarm
+            self.trouble = "each frame shows another scene"
         else:
             self.trouble = ""
         return Observation(frame.seconds, frame.size, found, shift, is_dark, is_evidence=not self.trouble)

@@ -2,11 +2,12 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
 from firesmoke.boxes import Array, Size, area, intersection, iou, rescale
+from firesmoke.config import AlarmOptions, CameraConfig
 from firesmoke.detections import Detections
 
 WEAK_SHARE = 0.25  # of the threshold: weaker candidates are not read
@@ -22,6 +23,14 @@ class Rule:
     confirm_frames: int = 3
     confirm_seconds: float = 1.0
     clear_seconds: float = 300.0
+
+    @classmethod
+    def of(cls, settings: AlarmOptions | CameraConfig, threshold: float, uses_motion: bool) -> "Rule":
+        """The settings that were given, and defaults for the rest."""
+        # A motion model's input changes by the minute, so the frames of one second are a single opinion.
+        default = cls(threshold, confirm_seconds=100) if uses_motion else cls(threshold)
+        given = {own.name: getattr(settings, own.name, None) for own in fields(cls)}
+        return replace(default, **{name: value for name, value in given.items() if value is not None})
 
 
 @dataclass(eq=False)
@@ -87,7 +96,7 @@ class Tracker:
     def update(self, seen: Observation, longest_gap: float = math.inf) -> tuple[list[Track], list[Track]]:
         """The tracks whose alarms this frame opens, and those that it clears. A longer gap is time not watched."""
         elapsed = seen.seconds - self._window[-1] if self._window else 0
-        if elapsed < 0 or seen.shift is None:
+        if elapsed < 0:  # the camera's clock was set back
             self._window.clear()
             self.tracks = [track for track in self.tracks if track.is_open]
         self._advance(seen)

@@ -66,7 +66,8 @@ class Webhook:
         self._waiting: dict[str, _Delivery] = {}
         self._lock, self._trouble, self._is_closed = threading.Lock(), "", False
 
-    def __len__(self) -> int:
+    @property
+    def undelivered(self) -> int:
         return len(self._waiting)
 
     def send(self, event: Event) -> None:

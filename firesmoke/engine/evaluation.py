@@ -46,7 +46,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         scoring = Scoring(Pass(samples, results, lost), dataset.classes, split)
     metrics = scoring.metrics(*_threshold(config, detector, dataset, scoring), detector)
     if detector and recordings:
-        rule = Rule(metrics["threshold"], config.confirm_frames, config.confirm_seconds, config.clear_seconds)
+        rule = Rule.of(config, metrics["threshold"], detector.uses_motion)
         metrics["events"] = event_scores(detector, recordings, dataset.classes, rule)
 
     if config.json:

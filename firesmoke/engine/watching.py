@@ -56,7 +56,7 @@ def watch(
     result = Watch(output_folder(config.out or (LIVE_FOLDER if is_live else None), "replay"))
     with ExitStack() as stack:
         station = _Station(config, result, stack.enter_context(closing(Outbox(result.folder))), on_event)
-        if station.webhook is not None:
+        if station.webhook:
             stack.callback(station.webhook.close)
         evidence = Evidence(result.folder, config.evidence_mb)
         station.cameras = [
@@ -83,13 +83,19 @@ class _Station:
         with self._lock:
             self.outbox.record(camera, state, events, pending=self.webhook is not None)
             self.result.events.update(event["kind"] for event in events)
-            for event in events if self.webhook is not None else ():
-                self.webhook.send(event)  # type: ignore[union-attr]
-        for event in events if self.on_event else ():
-            self.on_event(event)  # type: ignore[misc]
+            for event in events:
+                if self.webhook:
+                    self.webhook.send(event)
+        for event in events:
+            if self.on_event:
+                self.on_event(event)
+
+    @property
+    def _undelivered(self) -> int:
+        return self.webhook.undelivered if self.webhook else 0
 
     def run(self, stop: threading.Event, is_live: bool) -> None:
-        if self.webhook is not None:
+        if self.webhook:
             self.webhook.resume(self.outbox.pending())
         # One camera gets every core for its frame; several get a core each.
         pool = worker_pool(core_count()) if len(self.cameras) > 1 else ThreadPoolExecutor(1)
@@ -112,7 +118,7 @@ class _Station:
             for camera in self.cameras:
                 camera.finish()
             deadline = time.monotonic() + self.config.drain_seconds
-            while self.webhook and time.monotonic() < deadline and not signals:
+            while self.webhook and self._undelivered and time.monotonic() < deadline and not signals:
                 self.webhook.pump()
                 time.sleep(_TICK / 5)
         self._conclude(signals, was_stopped=stop.is_set())
@@ -127,9 +133,9 @@ class _Station:
 
     def _heartbeat(self) -> None:
         beat = {"id": new_id(now := time.time()), "kind": "heartbeat", "time": iso_time(now)}
-        status = {"cameras": [camera.status() for camera in self.cameras], "undelivered": len(self.webhook or ())}
+        status = {"cameras": [camera.status() for camera in self.cameras], "undelivered": self._undelivered}
         message = beat | status | {"disk_failing": self.outbox.is_failing}
-        if self.webhook is not None:
+        if self.webhook:
             self.webhook.send_once(message)
         with suppress(OSError):
             write_file(self.result.folder / "status.json", json.dumps(message), durable=False)
@@ -181,7 +187,7 @@ class _Station:
         self.outbox.flush()
         if self.outbox.is_failing:
             raise RunStoppedError(f"{self.result.folder} cannot be written, so its record of events is incomplete")
-        left = f"{len(self.webhook)} event(s) are stored but not delivered; " if self.webhook else ""
+        left = f"{self._undelivered} event(s) are stored but not delivered; " if self._undelivered else ""
         if signals:
             raise RunStoppedError(f"stopped; {left}carry on with --out {self.result.folder}", 128 + signals[0])
         if not was_stopped and (short := [reason for camera in self.cameras if (reason := camera.shortfall())]):

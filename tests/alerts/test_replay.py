@@ -196,3 +196,20 @@ def test_frames_from_before_an_earlier_run_are_searched(story, tmp_path):
 def test_evidence_within_the_source_is_not_watched(tmp_path):
     folder = time_lapse(tmp_path / "north", [view(i, [LEFT]) for i in range(4)])
     assert replay(folder, folder / "out") == replay(folder, folder / "out") != []
+
+
+def test_a_camera_that_shows_another_scene_in_every_frame_is_blind(story):
+    (blind,) = story([view(i, scene=i) for i in range(9)])
+    assert (blind["kind"], blind["reason"]) == ("blind", "each frame shows another scene")
+
+
+def test_a_fire_is_confirmed_even_where_the_view_cannot_be_followed(story):
+    assert timeline(story([view(i, [LEFT], scene=i) for i in range(4)])) == [("alarm", 2)]
+
+
+def test_a_motion_model_on_a_fast_camera_confirms_over_minutes(tmp_path):
+    detector = RedBlobs()
+    detector.uses_motion = True
+    folder = time_lapse(tmp_path / "north", [view(i, [LEFT] * (5 <= i < 12 or i >= 40)) for i in range(55)])
+    (alarm,) = replay(folder, tmp_path / "out", detector, interval=10)
+    assert alarm["time"] == "2024-07-01T12:08:20+00:00"

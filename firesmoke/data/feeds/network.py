@@ -131,10 +131,8 @@ class NetworkFeed(Feed):
             stream, clock = container.streams.video[0], StreamClock()
             stream.thread_count = 1
             # Files and playlists arrive faster than they play, and MJPEG's timestamps are made up.
-            is_paced, is_timed = (
-                bool(container.duration) or "hls" in container.format.name,
-                "jpeg" not in container.format.name,
-            )
+            is_paced = bool(container.duration) or "hls" in container.format.name
+            is_timed = "jpeg" not in container.format.name
             due, origin, is_catching_up = -math.inf, None, False
             for packet in container.demux(stream):
                 if stop.is_set():
