@@ -102,7 +102,10 @@ class Camera:
     def _health(self, seconds: float, patience: float) -> list[Event]:
         events, since = [], self.pulse.seen_until
         if not self.feed.is_live and not self._blindness and since is not None and seconds - since > patience:
-            events.append(self._go_blind(since + patience, self.trouble or "there is a gap in the recording"))
+            is_gap = not self.trouble or seconds - (self._last_seconds or since) > patience
+            events.append(
+                self._go_blind(since + patience, "there is a gap in the recording" if is_gap else self.trouble)
+            )
         if not self.trouble:
             self.pulse.beat(seconds)
             if self._blindness:

@@ -30,7 +30,7 @@ class Paste:
     def apply(self, donor_pixels: Array, out: Array) -> None:
         x1, y1, x2, y2 = self.source.round().astype(int).tolist()
         left, top, right, bottom = self.target.astype(int).tolist()
-        changes = donor_pixels[y1:y2, x1:x2, 1:].astype(np.float32) - GREY
+        changes: Array = donor_pixels[y1:y2, x1:x2, 1:].astype(np.float32) - GREY
         changes = cv2.resize(changes, (right - left, bottom - top), interpolation=cv2.INTER_AREA)
         fade = np.outer(*(np.minimum(8 * np.hanning(side + 2)[1:-1], 1) for side in changes.shape[:2]))
         changes = self.gain * fade[..., None] * (changes[:, ::-1] if self.is_mirrored else changes)
