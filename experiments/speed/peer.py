@@ -81,6 +81,11 @@ def race(model: str, data: str, size: int, minutes: float, seed: int, out: str, 
     return {"epochs": network.trainer.epoch + 1, "detections": str(scored.save_dir / "predictions.json")}
 
 
+def boxes(weights: str, paths: list[str]) -> dict[str, Any]:
+    results = YOLO(weights)(paths, imgsz=640, conf=THRESHOLD, verbose=False, stream=True)
+    return {"boxes": [result.boxes.data.tolist() for result in results]}
+
+
 def frame(weights: str, paths: list[str], out: str, **options: Any) -> dict[str, float]:
     model = YOLO(weights, task="detect")
     return one_by_one(lambda path: len(model(path, conf=THRESHOLD, verbose=False, **options)[0].boxes), paths)
