@@ -39,6 +39,7 @@ PEERS = {
 }
 OURS = {
     "default": [],
+    "smoke-n": ["--model", "smoke-n"],
     "pretrained": ["--backbone", "timm/mobilenetv4_conv_small.e2400_r224_in1k"],
 }
 Results = dict[str, dict[str, float]]

@@ -99,6 +99,10 @@ def contests(options: argparse.Namespace) -> dict[str, tuple[str, dict[str, Entr
             "peer, ONNX": exported("peer", "peer.onnx", imgsz=[384, 640]),
         },
     )
+    table["edge"] = (
+        "frame",
+        {"edge-n, OpenVINO INT8": exported("ours", "edge-int8"), "peer": table["export"][1]["peer, OpenVINO INT8"]},
+    )
     table["coco"] = "coco", {tool: ("arrays", {"tool": tool}) for tool in ("firesmoke", "pycocotools", "hotcoco")}
     for objects in (10, 300):
         entries = {tool: ("arrays", {"tool": tool, "objects": objects}) for tool in ("firesmoke", "ensemble-boxes")}
@@ -129,6 +133,7 @@ def main() -> None:
     parser.add_argument("--peer", type=absolute, required=True, help="the Python of an environment with Ultralytics")
     parser.add_argument("--weights", type=absolute, required=True, help="a yolov8-n trained on uav")
     parser.add_argument("--smoke", type=absolute, required=True, help="a smoke-n trained on uav")
+    parser.add_argument("--edge", default="starter", help="an edge-n that knows fire and smoke")
     parser.add_argument("--data", type=absolute, default=os.environ.get("FIRESMOKE_DATA", "../shared/data"))
     parser.add_argument("--work", type=absolute, default="runs/speed")
     parser.add_argument("--rounds", type=int, default=3)
@@ -136,6 +141,9 @@ def main() -> None:
 
     if not (options.work / "ours-int8").exists():
         prepare(options)
+    if not (edge := options.work / "edge-int8").exists():
+        settings = {"format": "openvino", "int8": True, "data": options.work / "uav", "image_size": 640}
+        engine.export(engine.ExportConfig(weights=options.edge, out=edge, **settings))
     for name, (job, entries) in contests(options).items():
         if not options.only or name in options.only:
             file = options.work / "results" / f"{name}.json"
