@@ -106,7 +106,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=absolute, default=os.environ.get("FIRESMOKE_DATA", "../shared/data"))
-    parser.add_argument("--work", type=absolute, default="runs/tower")
+    parser.add_argument("--work", type=absolute, default="runs/tower-folds")
     parser.add_argument("--minutes", type=float, nargs=2, default=(6, 3), help="of training, for each fold")
     parser.add_argument("--starts", type=int, default=3, help="replays from random start frames, to average over")
     options = parser.parse_args()
