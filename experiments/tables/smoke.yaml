@@ -31,7 +31,7 @@ budgets:
     recipe: ../../configs/short.yaml
     scale: n
     image_size: 320
-    epochs: 40
+    epochs: 25
     seeds: [0]
     main_seeds: [1, 2]
     rows:
