@@ -1,5 +1,6 @@
 """Any of timm's image models as a backbone."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class TimmBackbone(nn.Module):
         if file and not file.is_file():
             raise InputError(f"{file}: there is no such weights file")
         source = {"file": str(file)} if file else None
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it warns of the unused classifier
         # timm loads some feature extractors leniently. What it left out still equals the same random start.
         with torch.random.fork_rng(devices=[]):
             start = self._create(out_indices=self._indices).state_dict()

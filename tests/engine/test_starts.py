@@ -32,13 +32,14 @@ def classifier(tmp_path, monkeypatch):
     return model, path
 
 
-def test_a_timm_backbone_computes_what_timm_does(classifier):
+def test_a_timm_backbone_computes_what_timm_does(classifier, caplog):
     model, path = classifier
     backbone, images = build_model("edge-n", 2, backbone=f"timm/{BACKBONE}").backbone.eval(), torch.rand(1, 3, 64, 96)
     backbone.load_pretrained(path)
     mean, std = (torch.tensor(model.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
     expected = model.forward_intermediates((images - mean) / std, intermediates_only=True)[2:4]
     assert all(map(torch.allclose, backbone(images), expected))
+    assert "Unexpected keys" not in caplog.text
 
 
 def test_training_from_a_local_file_and_reopening_without_it(classifier, few_scenes):
