@@ -9,7 +9,6 @@ from PIL import Image
 
 from firesmoke import Detector
 from firesmoke.data.formats.recognise import read_dataset
-from firesmoke.data.frames import read_frame
 from firesmoke.engine import ExportConfig, export
 from firesmoke.engine.scoring import Scoring, detect
 
@@ -31,12 +30,13 @@ def main() -> None:
             large.append(replace(sample, path=path, size=size, boxes=sample.boxes * ENLARGEMENT, areas=None))
         for weights in options.weights:
             export(ExportConfig(weights=weights, format="openvino", data=options.data, out=Path(scratch, "export")))
-            exact = Detector.load(weights, precision="fp32")
+            exact, unreduced = (Detector.load(weights, precision="fp32") for _ in range(2))
+            unreduced.read_size = None
             passes = {
                 "fp32": detect(exact, val),
                 "default": detect(Detector.load(weights), val),
                 "OpenVINO default": detect(Detector.load(Path(scratch, "export")), val),
-                "large, full decode": detect(exact, large, lambda sample: read_frame(sample.path)),
+                "large, full decode": detect(unreduced, large),
                 "large, reduced decode": detect(exact, large),
             }
             figures = {name: Scoring(done, dataset.classes, "val").scores.figures() for name, done in passes.items()}
