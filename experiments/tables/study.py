@@ -26,7 +26,7 @@ from firesmoke.errors import InputError, RunStoppedError, bullets
 
 log = logging.getLogger("firesmoke.tables")
 
-Figures = dict[str, float | None]
+Figures = dict[str, int | float | None]  # a count stays an int when it is read back
 _TIMED_FRAMES, _TIMED_THRESHOLD = 40, 0.25
 
 

@@ -70,7 +70,7 @@ def test_a_table_resumes_trains_each_member_once_and_reports_on_test(monkeypatch
     with open("runs/tables/trial/table.csv") as file:
         plain, pair, rival = csv.DictReader(file)
     assert [row["AP"] for row in (plain, pair, rival)] == ["0.1", "0.2", "0.3"]
-    assert float(pair["parameters"]) == 2 * float(plain["parameters"]) and float(rival["ms"]) > 0
+    assert int(pair["parameters"]) == 2 * int(plain["parameters"]) and float(rival["ms"]) > 0
     assert len(json.loads(Path("runs/tables/trial/scores.json").read_text())) == 3
 
 
